@@ -51,6 +51,9 @@ type Filesystem struct {
 	ReadOnly       []Path
 	ReadWrite      []Path
 	ReadPublic     []Path // read-only, and for uid 0 only what is world-readable
+	// SharedTmp makes a grant of /tmp or /var/tmp cover the host's whole
+	// directory, and not only the entries that runs in this workdir made.
+	SharedTmp bool
 }
 
 // Landlock is the landlock section.
@@ -87,6 +90,9 @@ type Environment struct {
 type Protect struct {
 	ReadOnly []Path
 	Hidden   []Path
+	// Except lets paths through that a preset, or sandboxd's default, protects.
+	// It does not lift a protect rule that a policy file wrote.
+	Except []Path
 }
 
 // Exec restricts which programs may start.

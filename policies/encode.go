@@ -49,6 +49,7 @@ type document struct {
 		ReadOnly       []string `json:"read_only" yaml:"read_only"`
 		ReadPublic     []string `json:"read_public,omitempty" yaml:"read_public,omitempty"`
 		ReadWrite      []string `json:"read_write" yaml:"read_write"`
+		SharedTmp      bool     `json:"shared_tmp,omitempty" yaml:"shared_tmp,omitempty"`
 	} `json:"filesystem_policy" yaml:"filesystem_policy"`
 	Landlock struct {
 		Compatibility string `json:"compatibility" yaml:"compatibility"`
@@ -68,6 +69,7 @@ type document struct {
 	Protect struct {
 		ReadOnly []string `json:"read_only,omitempty" yaml:"read_only,omitempty"`
 		Hidden   []string `json:"hidden,omitempty" yaml:"hidden,omitempty"`
+		Except   []string `json:"except,omitempty" yaml:"except,omitempty"`
 	} `json:"protect,omitzero" yaml:"protect,omitempty"`
 	Exec struct {
 		Allow *[]string `json:"allow,omitempty" yaml:"allow,omitempty"` // empty differs from absent
@@ -144,6 +146,7 @@ func (p *Policy) document() *document {
 	d.Filesystem.ReadOnly = orEmpty(texts(p.Filesystem.ReadOnly))
 	d.Filesystem.ReadPublic = texts(p.Filesystem.ReadPublic)
 	d.Filesystem.ReadWrite = orEmpty(texts(p.Filesystem.ReadWrite))
+	d.Filesystem.SharedTmp = p.Filesystem.SharedTmp
 	d.Landlock.Compatibility = "best_effort"
 	if p.Landlock.HardRequirement {
 		d.Landlock.Compatibility = "hard_requirement"
@@ -182,7 +185,9 @@ func (p *Policy) document() *document {
 		d.Environment.Set[name] = quoted(text)
 	}
 	d.Protect.ReadOnly, d.Protect.Hidden = texts(p.Protect.ReadOnly), texts(p.Protect.Hidden)
-	if d.Exec.Shell = !p.Exec.NoShell; p.Exec.Restricted {
+	d.Protect.Except = texts(p.Protect.Except)
+	d.Exec.Shell = !p.Exec.NoShell
+	if p.Exec.Restricted {
 		d.Exec.Allow = new(orEmpty(texts(p.Exec.Allow)))
 	}
 	d.Syscalls.Allow = p.Syscalls.Allow

@@ -37,6 +37,7 @@ func merge(layers []*layer) (*Policy, Problems) {
 		problems = append(problems, all.killAt.problem(
 			fmt.Sprintf("on_violation: kill needs watch: all, but watch is %s", all.Watch), "a denial that is not watched cannot end the run"))
 	}
+	all.Warnings = slices.Concat(all.Warnings, all.idleSharedTmp(), all.Protect.idleExcepts())
 	problems = append(problems, checkOverlaps(all.Network)...)
 	if len(all.Credentials) > maxCredentials {
 		problems = append(problems, all.Credentials[maxCredentials].at.problem(fmt.Sprintf("the policy has more than %d credentials", maxCredentials), ""))
@@ -56,6 +57,11 @@ func (l *layer) addGrants(more *layer) {
 	fs.ReadOnly = unionPaths(fs.ReadOnly, more.Filesystem.ReadOnly)
 	fs.ReadWrite = unionPaths(fs.ReadWrite, more.Filesystem.ReadWrite)
 	fs.ReadPublic = unionPaths(fs.ReadPublic, more.Filesystem.ReadPublic)
+	if more.Filesystem.SharedTmp {
+		fs.SharedTmp = true
+		l.sharedTmpAt = more.sharedTmpAt
+	}
+	l.Protect.Except = unionPaths(l.Protect.Except, more.Protect.Except)
 	l.Exec.Allow = unionPaths(l.Exec.Allow, more.Exec.Allow)
 	l.MCPShell = l.MCPShell || more.MCPShell
 	l.Syscalls.Allow = union(l.Syscalls.Allow, more.Syscalls.Allow...)

@@ -58,7 +58,7 @@ func (p *Policy) Bind(places Places) *Policy {
 	for _, list := range [...]*[]Path{&b.Filesystem.ReadOnly, &b.Filesystem.ReadWrite, &b.Filesystem.ReadPublic, &b.Sockets.Unix} {
 		*list = bind(*list, strings.Clone)
 	}
-	for _, list := range [...]*[]Path{&b.Protect.ReadOnly, &b.Protect.Hidden, &b.Exec.Allow} {
+	for _, list := range [...]*[]Path{&b.Protect.ReadOnly, &b.Protect.Hidden, &b.Protect.Except, &b.Exec.Allow} {
 		*list = bind(*list, glob.Escape)
 	}
 	b.Environment.Set = maps.Clone(p.Environment.Set)

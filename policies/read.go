@@ -23,7 +23,7 @@ type layer struct {
 	presets       []string // those that it names
 
 	// Where the settings are that can clash with another file's.
-	at, userAt, groupAt, killAt, classifierAt position
+	at, userAt, groupAt, killAt, classifierAt, sharedTmpAt position
 }
 
 // read returns as much of a file as could be understood, and its errors.
@@ -91,7 +91,10 @@ func (l *layer) read(top *section) {
 func (l *layer) readFilesystem(v value) {
 	l.hasFilesystem = !v.blank()
 	s := v.section()
+	sharedTmp := s.get("shared_tmp").require()
+	l.sharedTmpAt = sharedTmp.at
 	l.Filesystem = Filesystem{
+		SharedTmp:      sharedTmp.flag(),
 		IncludeWorkdir: s.get("include_workdir").flag(),
 		ReadOnly:       paths(s.get("read_only"), literalPath),
 		ReadWrite:      paths(s.get("read_write"), writablePath),
@@ -279,6 +282,7 @@ func (l *layer) readProtect(s *section) {
 	l.Protect = Protect{
 		ReadOnly: paths(s.get("read_only"), globOf(plainPath)),
 		Hidden:   paths(s.get("hidden"), globOf(plainPath)),
+		Except:   paths(s.get("except"), globOf(plainPath)),
 	}
 	s.close()
 }

@@ -3,7 +3,8 @@ filesystem_policy:
   include_workdir: true
   read_only: [/usr, ~/.cache]
   read_public: [/etc]
-  read_write: ["${workdir}/out"]
+  read_write: ["${workdir}/out", /tmp]
+  shared_tmp: true
 landlock: {compatibility: hard_requirement}
 process: {run_as_user: 1000, run_as_group: sandbox}
 network_policies:
@@ -47,7 +48,7 @@ limits: {timeout: 90s, cpu_time: 30, cpus: 1.5, memory: 0.5GiB, pids: 256, outpu
 environment:
   pass: [CI, "GIT_AUTHOR_*"]
   set: {NO_COLOR: 1, TOKEN: " dummy\n\tsecret\n", EMPTY: ""}
-protect: {read_only: [.git/hooks], hidden: ["**/.env"]}
+protect: {read_only: [.git/hooks], hidden: ["**/.env"], except: [.mcp.json]}
 exec: {allow: [/usr/bin/git, "/usr/lib/git-core/*"], shell: false}
 syscalls: {allow: [ptrace]}
 sockets: {listen: [3000], unix: [/run/db.sock]}

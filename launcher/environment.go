@@ -55,6 +55,8 @@ func (p *plan) environment(dirs *scratch.Run) environment {
 			env[name] = value
 		}
 	}
+	// Last, so that a tool can always tell that it is confined.
+	env["SANDBOXD"] = "1"
 	return env
 }
 

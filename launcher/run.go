@@ -20,6 +20,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/broker"
 	"github.com/sandboxd/sandboxd/internal/journal"
 	"github.com/sandboxd/sandboxd/internal/proc"
+	"github.com/sandboxd/sandboxd/internal/recordfile"
 	"github.com/sandboxd/sandboxd/internal/scratch"
 	"github.com/sandboxd/sandboxd/internal/secrets"
 	"github.com/sandboxd/sandboxd/internal/spawn"
@@ -138,6 +139,9 @@ func (r *run) execute(ctx context.Context) (err error) {
 	described := sync.OnceValues(policy.Redacted().MarshalJSON)
 	background.Go(func() { _, _ = described() })
 
+	if file, ok := r.spec.Records.(*recordfile.File); ok {
+		p.host.Guarded = append(p.host.Guarded, file.Guarded()...)
+	}
 	files, err := p.compileFiles(dirs.Home, dirs.Tmp)
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/internal/capture"
+	"github.com/sandboxd/sandboxd/internal/recordfile"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
@@ -128,7 +129,7 @@ func (f *runFlags) prepare(cmd *cobra.Command) (err error) {
 		return err
 	}
 	if f.records != "" {
-		file, err := openRecords(f.records)
+		file, err := recordfile.Open(f.records)
 		if err != nil {
 			return err
 		}

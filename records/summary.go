@@ -5,14 +5,30 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/sandboxd/sandboxd/internal/pasting"
 )
 
 // summaryItems keeps a summary short enough to hand to a model.
 const summaryItems = 5
 
 // Summary describes violations in a few lines for a terminal. It is empty
-// when there are none.
+// when there are none. It cannot tell whether they are all that was blocked;
+// [RunEnd.Summary] can.
 func Summary(violations []Violation) string {
+	return summarize(violations, "%d violations were recorded; --records FILE lists those")
+}
+
+// Summary is [Summary] for the violations of the run that ended so. e may be
+// nil, for a run that has not.
+func (e *RunEnd) Summary(violations []Violation) string {
+	if e != nil && e.RecordsComplete {
+		return summarize(violations, "%d violations in all; --records FILE lists every one")
+	}
+	return summarize(violations, "at least %d violations; --records FILE lists that many, and any more have no record")
+}
+
+func summarize(violations []Violation, totalFormat string) string {
 	var out strings.Builder
 	for i, v := range violations {
 		// A limit explains why the run ended, so it is never cut.
@@ -33,19 +49,21 @@ func Summary(violations []Violation) string {
 		fmt.Fprintf(&out, "\n%s", Explanation(v.Reason, v.Fix))
 	}
 	if len(violations) > summaryItems {
-		fmt.Fprintf(&out, "sandboxd: %d violations in all; --records FILE lists every one\n", len(violations))
+		fmt.Fprintf(&out, "sandboxd: "+totalFormat+"\n", len(violations))
 	}
 	return out.String()
 }
 
-// Explanation lays out a decision's reason and fix as indented lines.
+// Explanation lays out a decision's reason, and its fix as lines to paste.
 func Explanation(reason, fix string) string {
 	out := "  " + Printable(reason) + "\n"
-	if fix != "" {
-		out += "  To allow it, add to the policy:\n"
+	if fix == "" {
+		return out
 	}
-	for line := range strings.Lines(fix) {
-		out += "    " + Printable(strings.TrimSuffix(line, "\n")) + "\n"
+	out += "  To allow it, paste this at the end of a policy file (a new one starts with \"version: 1\"):\n"
+	// Not indented, or YAML would take it for a part of the file's last section.
+	for _, line := range pasting.Lines(fix) {
+		out += Printable(line) + "\n"
 	}
 	return out
 }

@@ -19,14 +19,29 @@ func TestSummary(t *testing.T) {
 	}{
 		{"a clean run adds nothing", nil, ""},
 		{"binary, count and fix",
-			[]Violation{{Operation: "write", Target: "/b", Binary: "/bin/tee", Count: 3, Reason: "No.", Fix: "a:\n  b: c\n"}},
-			"sandboxd: blocked write /b by /bin/tee (3 times)\n  No.\n  To allow it, add to the policy:\n    a:\n      b: c\n"},
+			[]Violation{{Operation: "write", Target: "/b", Binary: "/bin/tee", Count: 3, Reason: "No.", Fix: "version: 1\nexec:\n  allow: [/a]\n"}},
+			"sandboxd: blocked write /b by /bin/tee (3 times)\n  No.\n" +
+				"  To allow it, paste this at the end of a policy file (a new one starts with \"version: 1\"):\n" +
+				"# Added from a sandboxd fix\nexec:\n  allow: [/a]\n"},
 		{"a full summary", slices.Repeat([]Violation{read}, 5), strings.Repeat(readText, 5)},
 		{"a limit survives the cut", append(slices.Repeat([]Violation{read}, 7), limit),
-			strings.Repeat(readText, 5) + "sandboxd: blocked memory 1MiB\n  Full.\nsandboxd: 8 violations in all; --records FILE lists every one\n"},
+			strings.Repeat(readText, 5) + "sandboxd: blocked memory 1MiB\n  Full.\nsandboxd: 8 violations were recorded; --records FILE lists those\n"},
 	} {
 		if got := Summary(tt.in); got != tt.want {
 			t.Errorf("%s: got\n%swant\n%s", tt.name, got, tt.want)
+		}
+	}
+}
+
+func TestSummaryGivesATotalOnlyForCompleteRecords(t *testing.T) {
+	violations := make([]Violation, 1000)
+	for end, want := range map[*RunEnd]string{
+		{RecordsComplete: true}:  "sandboxd: 1000 violations in all;",
+		{RecordsComplete: false}: "sandboxd: at least 1000 violations;",
+		nil:                      "sandboxd: at least 1000 violations;",
+	} {
+		if got := end.Summary(violations); !strings.Contains(got, want) {
+			t.Errorf("want %q in\n%s", want, got)
 		}
 	}
 }

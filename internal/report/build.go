@@ -159,7 +159,11 @@ func (b *builder) groupOf(k key, v *records.Violation) int32 {
 	g := group{key: k}
 	var listBytes int
 	if slices.Contains(b.By, "target") {
-		g.Reason, g.Fix = clip(v.Reason, maxTextBytes), clip(v.Fix, maxTextBytes)
+		g.Reason = clip(v.Reason, maxTextBytes)
+		// A fix that is cut short could grant more, as when it loses its rules.
+		if len(v.Fix) <= maxTextBytes {
+			g.Fix = v.Fix
+		}
 		g.Policies, listBytes = clipList(v.Policies)
 	}
 	if !b.groupRoom.take(listBytes + len(k.Run) + len(k.Tool) + len(k.Binary) + len(k.Kind) + len(k.Operation) + len(k.Target) + len(k.Decision) + len(g.Reason) + len(g.Fix)) {

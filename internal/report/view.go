@@ -32,7 +32,11 @@ func (r *row) detail(label, text string) {
 
 func (r *Report) headline() string {
 	t := r.Totals
-	return fmt.Sprintf("%s, %s (%d with repeats), %s, %s", plural(t.Runs, "run"), plural(t.Violations, "violation"),
+	violations := plural(t.Violations, "violation")
+	if t.IncompleteRuns+t.UnendedRuns+t.SkippedLines > 0 {
+		violations = "at least " + violations
+	}
+	return fmt.Sprintf("%s, %s (%d with repeats), %s, %s", plural(t.Runs, "run"), violations,
 		t.Occurrences, plural(t.Decisions, "tool decision"), plural(t.Approvals, "approval outcome"))
 }
 

@@ -20,7 +20,9 @@ async function* run(socketPath, body) {
 
 const [socketPath, policy, ...argv] = process.argv.slice(2);
 for await (const line of run(socketPath, { policy, argv })) {
-  if (line.type === "stdout" || line.type === "stderr") process[line.type].write(line.data);
+  if (line.type === "stdout" || line.type === "stderr") {
+    process[line.type].write(line.data_base64 ? Buffer.from(line.data_base64, "base64") : line.data);
+  }
   if (line.type === "violation") console.error("blocked:", line.reason);
   if (line.type === "result") {
     if (line.result.error) console.error(line.result.error);

@@ -1,4 +1,5 @@
 """Run a command through sandboxd serve: python3 client.py SOCKET POLICY COMMAND [ARG...]"""
+import base64
 import http.client
 import json
 import socket
@@ -21,10 +22,16 @@ def run(path, **request):
     return body
 
 
+def output(result, stream):
+    """Return the exact bytes of "stdout" or "stderr"."""
+    exact = result.get(stream + "_base64")
+    return base64.b64decode(exact) if exact else result[stream].encode()
+
+
 if __name__ == "__main__":
     result = run(sys.argv[1], policy=sys.argv[2], argv=sys.argv[3:])
-    sys.stdout.write(result["stdout"])
-    sys.stderr.write(result["stderr"])
+    sys.stdout.buffer.write(output(result, "stdout"))
+    sys.stderr.buffer.write(output(result, "stderr"))
     for violation in result["violations"]:
         print("blocked:", violation["reason"], file=sys.stderr)
     if "error" in result:

@@ -46,6 +46,8 @@ type Config struct {
 	HoldsSignals bool
 	// SharesTerminal is set where the tool can reach a terminal that is not its own.
 	SharesTerminal bool
+	// Dedicated is set where the process has no other use for its descriptors.
+	Dedicated bool
 	// Command, Argv and Env are those of the first execve. Its caller is still a
 	// copy of the supervisor, whose memory we may not be able to read.
 	Command   string

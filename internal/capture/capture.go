@@ -3,14 +3,54 @@
 package capture
 
 import (
-	"strings"
-	"sync"
+	"bufio"
+	"bytes"
+	"io"
 
 	"github.com/sandboxd/sandboxd/launcher"
 )
 
 // defaultBytes is what is kept of each stream if the policy does not say.
 const defaultBytes = 10 << 20
+
+// Output holds the two streams of one run. The zero value is ready to use.
+type Output struct{ stdout, stderr Buffer }
+
+// Attach sends a run's output to o.
+func (o *Output) Attach(spec *launcher.Spec) {
+	spec.Stdout = &o.stdout
+	spec.Stderr = &o.stderr
+	spec.DefaultOutputLimit = defaultBytes
+}
+
+// WriteResult writes the result and the output as one line of JSON, and empties o.
+// JSON can take six times the room of the bytes, so the line is never held whole.
+func (o *Output) WriteResult(w io.Writer, result *launcher.Result) error {
+	var fields bytes.Buffer
+	if err := newEncoder(&fields).Encode(result); err != nil {
+		return err
+	}
+	// Once a write has failed, out ignores the rest and Flush returns the error.
+	out := bufio.NewWriterSize(w, chunkBytes)
+	_, _ = out.Write(bytes.TrimSuffix(fields.Bytes(), []byte("}\n")))
+	writeStream(out, "stdout", &o.stdout)
+	writeStream(out, "stderr", &o.stderr)
+	_, _ = out.WriteString("}\n")
+	return out.Flush()
+}
+
+// writeStream adds the stream as text, and in base64 too if the text is not exact.
+func writeStream(out *bufio.Writer, name string, stream *Buffer) {
+	content := stream.take()
+	defer content.recycle()
+	_, _ = out.WriteString(`,"` + name + `":"`)
+	exact := writeText(out, content)
+	if !exact {
+		_, _ = out.WriteString(`","` + name + `_base64":"`)
+		writeBase64(out, content)
+	}
+	_ = out.WriteByte('"')
+}
 
 // Result is a run's result with its output.
 type Result struct {
@@ -19,33 +59,7 @@ type Result struct {
 	Stderr string `json:"stderr"`
 }
 
-// Output holds the two streams of one run. The zero value is ready to use.
-type Output struct{ stdout, stderr buffer }
-
-// Attach sends a run's output to o.
-func (o *Output) Attach(spec *launcher.Spec) {
-	spec.Stdout, spec.Stderr, spec.DefaultOutputLimit = &o.stdout, &o.stderr, defaultBytes
-}
-
 // With joins the output so far to a result.
 func (o *Output) With(result *launcher.Result) Result {
 	return Result{result, o.stdout.String(), o.stderr.String()}
-}
-
-// buffer has a lock because a run that was stopped may return before its last copy has.
-type buffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *buffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *buffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
 }

@@ -1,7 +1,10 @@
 package server
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
+	"io"
 	"maps"
 	"reflect"
 	"slices"
@@ -41,13 +44,29 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 	sameSet(t, "codes", schemas["Error"].Properties["code"].Enum, slices.Collect(maps.Keys(statuses())))
 	for name, fields := range map[string][]string{
 		"RunRequest": fieldsOf[runRequest](), "CallRequest": fieldsOf[callRequest](), "CheckRequest": fieldsOf[checkRequest](),
-		"DecisionRequest": fieldsOf[decisionRequest](), "Result": fieldsOf[capture.Result](), "Answer": fieldsOf[launcher.Answer](),
+		"DecisionRequest": fieldsOf[decisionRequest](), "Result": resultFields(t), "Answer": fieldsOf[launcher.Answer](),
 		"Approval": fieldsOf[approvals.Entry](), "Health": fieldsOf[poolState](), "Error": fieldsOf[refusal](),
 		"RunStart": fieldsOf[records.RunStart](), "Violation": fieldsOf[records.Violation](),
 		"ApprovalRecord": fieldsOf[records.Approval](), "RunEnd": fieldsOf[records.RunEnd](),
 	} {
 		sameSet(t, name, slices.Collect(maps.Keys(schemas[name].Properties)), fields)
 	}
+}
+
+// resultFields includes those that are written only for output that is not text.
+func resultFields(t *testing.T) []string {
+	var output capture.Output
+	var spec launcher.Spec
+	output.Attach(&spec)
+	_, _ = io.MultiWriter(spec.Stdout, spec.Stderr).Write([]byte{0xff})
+	var line bytes.Buffer
+	var written map[string]any
+	if err := errors.Join(output.WriteResult(&line, &launcher.Result{}), json.Unmarshal(line.Bytes(), &written)); err != nil {
+		t.Fatal(err)
+	}
+	names := slices.AppendSeq(fieldsOf[launcher.Result](), maps.Keys(written))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func fieldsOf[T any]() (names []string) {

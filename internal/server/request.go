@@ -1,7 +1,10 @@
 package server
 
 import (
+	"bytes"
+	"encoding/base64"
 	"encoding/json"
+	"io"
 	"slices"
 	"strings"
 
@@ -28,10 +31,11 @@ type target struct {
 // options are what runs and calls have in common.
 type options struct {
 	target
-	RunID   string `json:"run_id"`
-	Stdin   string `json:"stdin"`
-	Timeout string `json:"timeout"`
-	Stream  bool   `json:"stream"`
+	RunID       string `json:"run_id"`
+	Stdin       string `json:"stdin"`
+	StdinBase64 string `json:"stdin_base64"`
+	Timeout     string `json:"timeout"`
+	Stream      bool   `json:"stream"`
 }
 
 // order is a request that starts a sandbox.
@@ -42,6 +46,23 @@ type order interface {
 }
 
 func (o options) common() options { return o }
+
+// input returns the tool's stdin, or nil if it gets none.
+func (o options) input() (io.Reader, error) {
+	switch {
+	case o.Stdin != "" && o.StdinBase64 != "":
+		return nil, badRequest.because("give stdin or stdin_base64, not both")
+	case o.Stdin != "":
+		return strings.NewReader(o.Stdin), nil
+	case o.StdinBase64 == "":
+		return nil, nil
+	}
+	data, err := base64.StdEncoding.DecodeString(o.StdinBase64)
+	if err != nil {
+		return nil, badRequest.because("stdin_base64 must be standard base64 with padding: %v", err)
+	}
+	return bytes.NewReader(data), nil
+}
 
 type runRequest struct {
 	options
@@ -127,8 +148,9 @@ func (s *Server) specOf(request order) (launcher.Spec, error) {
 	if err != nil {
 		return spec, err
 	}
-	if o.Stdin != "" {
-		spec.Stdin = strings.NewReader(o.Stdin)
+	spec.Stdin, err = o.input()
+	if err != nil {
+		return spec, err
 	}
 	if o.Timeout != "" {
 		timeout, err := policies.ParseDuration(o.Timeout)

@@ -81,7 +81,10 @@ func (s *Server) execute(w http.ResponseWriter, r *http.Request, request order) 
 		var output capture.Output
 		output.Attach(&spec)
 		result := launch()
-		return func() { _ = answer(w, http.StatusOK, output.With(result)) }, nil
+		return func() {
+			w.Header().Set("Content-Type", "application/json")
+			_ = output.WriteResult(patientWriter{w}, result) // if it fails, there is nobody to tell
+		}, nil
 	}
 	lines := openStream(w, id, cancel)
 	spec.Stdout, spec.Stderr = &lines.stdout, &lines.stderr

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/sandboxd/sandboxd/internal/capture"
 	"github.com/sandboxd/sandboxd/launcher"
 )
 
@@ -65,6 +66,12 @@ func (s *stream) finish(result *launcher.Result) {
 	s.w = nil
 }
 
+type outputLine struct {
+	lineHeader
+	Data  string `json:"data"`
+	Exact []byte `json:"data_base64,omitempty"`
+}
+
 // outputStream is the tool's stdout or stderr.
 type outputStream struct {
 	stream *stream
@@ -76,22 +83,19 @@ func (o *outputStream) Write(p []byte) (int, error) {
 	o.stream.mu.Lock()
 	defer o.stream.mu.Unlock()
 	data := append(o.held, p...)
-	whole := len(data)
-	for i := max(len(data)-utf8.UTFMax+1, 0); i < whole; i++ {
-		if !utf8.FullRune(data[i:]) {
-			whole = i
-		}
-	}
+	whole := capture.WholeCharacters(data)
 	o.emit(data[:whole])
 	o.held = append(data[:0], data[whole:]...)
 	return len(p), nil
 }
 
 func (o *outputStream) emit(data []byte) {
-	if len(data) > 0 {
-		o.stream.send(encode(struct {
-			lineHeader
-			Data string `json:"data"`
-		}{lineHeader{1, o.name, o.stream.id}, string(data)}))
+	if len(data) == 0 {
+		return
 	}
+	line := outputLine{lineHeader: lineHeader{1, o.name, o.stream.id}, Data: string(data)}
+	if !utf8.Valid(data) {
+		line.Exact = data
+	}
+	o.stream.send(encode(line))
 }

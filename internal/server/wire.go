@@ -100,6 +100,31 @@ func send(w http.ResponseWriter, data []byte) error {
 	return conn.Flush()
 }
 
+// patientWriter gives the client clientPatience for each part of a long answer.
+type patientWriter struct{ w http.ResponseWriter }
+
+func (p patientWriter) Write(data []byte) (int, error) {
+	if err := send(p.w, data); err != nil {
+		return 0, err
+	}
+	return len(data), nil
+}
+
+// checkCharacters refuses text that decoding would change. The task is only
+// shown, and clients cut it short wherever they like.
+func checkCharacters(body []byte) error {
+	if !strictjson.HasLoneSurrogate(body) {
+		return nil
+	}
+	members, _ := strictjson.ParseObject(body)
+	for name, value := range members {
+		if name != "task" && strictjson.HasLoneSurrogate(value) {
+			return fmt.Errorf("%.80q holds half of a surrogate pair, which is no character; stdin_base64 takes any bytes", name)
+		}
+	}
+	return nil
+}
+
 // decode refuses unknown fields, as the client may be relying on one to
 // restrict the run, and repeated ones, which a proxy could read differently.
 func decode[T any](w http.ResponseWriter, r *http.Request) (request T, err error) {
@@ -109,6 +134,9 @@ func decode[T any](w http.ResponseWriter, r *http.Request) (request T, err error
 	}
 	if err == nil {
 		err = strictjson.Check(body)
+	}
+	if err == nil {
+		err = checkCharacters(body)
 	}
 	if err == nil {
 		decoder := json.NewDecoder(bytes.NewReader(body))

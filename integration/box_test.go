@@ -32,6 +32,7 @@ type box struct {
 	wrap                []string // a command that sandboxd is started through
 	flags               []string // added to every run
 	files               int
+	oneOfTwoUsers       bool // the same test also runs as the other user
 }
 
 // eachUser runs a test as root and as nobody, or as whoever else is testing.
@@ -40,12 +41,17 @@ func eachUser(t *testing.T, test func(b *box)) {
 	users := map[string]int{"user": os.Geteuid()}
 	if os.Geteuid() == 0 {
 		users = map[string]int{"root": 0, "nobody": nobody}
-		if settingInVM() {
-			delete(users, "nobody") // it has a pass of its own
+		// In the VM, nobody has a pass of its own.
+		if settingInVM() || testing.Short() {
+			delete(users, "nobody")
 		}
 	}
 	for name, uid := range users {
-		t.Run(name, func(t *testing.T) { test(newBox(t, uid)) })
+		t.Run(name, func(t *testing.T) {
+			b := newBox(t, uid)
+			b.oneOfTwoUsers = len(users) == 2
+			test(b)
+		})
 	}
 }
 
@@ -149,6 +155,10 @@ func (b *box) command(argv ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir, cmd.WaitDelay = b.work, 10*time.Second
 	cmd.Env = append([]string{"PATH=/usr/bin:/bin:/usr/local/bin:/usr/local/go/bin", "LANG=C.UTF-8", "HOME=" + b.home, "SANDBOXD_STATE_PARENT=" + b.dir}, b.env...)
+	// For a binary that was built with the race detector.
+	if options := os.Getenv("GORACE"); options != "" {
+		cmd.Env = append(cmd.Env, "GORACE="+options)
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if b.uid != os.Geteuid() {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(b.uid), Gid: uint32(b.uid)}

@@ -168,9 +168,7 @@ func TestContainFloods(t *testing.T) {
 	t.Parallel()
 	for attempt, count := range map[string]int{"flood-denials": 1_000_000, "flood-sockets": 20_000, "flood-names": 20_000, "flood-watches": 500} {
 		t.Run(attempt, func(t *testing.T) {
-			if settingInVM() || testing.Short() {
-				count = max(count/200, 150)
-			}
+			count = max(count/byDepth(200, 4, 1), 150)
 			b := newBox(t, os.Geteuid())
 			var peakMiB func() float64
 			if !settingInVM() { // BusyBox's time misreports it

@@ -34,16 +34,32 @@ func settingKernelABI() int {
 	return int(abi)
 }
 
-func settings() []setting {
+// settings lists where the box's user is to be tested.
+func (b *box) settings() []setting {
+	if testing.Short() {
+		return []setting{settingPlain}
+	}
 	// Under emulation a run is slow, and the kernel itself is the old one.
 	if settingInVM() {
 		return []setting{settingPlain, {"docker-sealed", func(b *box) { settingDocker.apply(b); settingSealed.apply(b) }}}
 	}
 	all := []setting{settingPlain, settingDocker, settingBrokered, settingSealed}
 	for abi := 1; abi < min(settingKernelABI(), 10); abi++ {
-		all = append(all, settingABI(abi))
+		if soaking() || b.takesABI(abi) {
+			all = append(all, settingABI(abi))
+		}
 	}
 	return all
+}
+
+// takesABI shares out the older ABIs between two users. We use nothing that 7
+// and 8 added, so they repeat 6.
+func (b *box) takesABI(abi int) bool {
+	if abi == 7 || abi == 8 {
+		return false
+	}
+	isOdd := abi%2 == 1
+	return !b.oneOfTwoUsers || isOdd == (b.uid == nobody)
 }
 
 // eachHost runs a test for each user in each setting.
@@ -52,7 +68,7 @@ func eachHost(t *testing.T, test func(b *box)) {
 }
 
 func (b *box) eachSetting(test func(b *box)) {
-	for _, s := range settings() {
+	for _, s := range b.settings() {
 		b.Run(s.name, func(t *testing.T) {
 			b := newBox(t, b.uid)
 			s.apply(b)

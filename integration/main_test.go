@@ -27,6 +27,9 @@ func TestMain(m *testing.M) {
 }
 
 func runTests(m *testing.M) (code int, err error) {
+	if err := chooseTests(); err != nil {
+		return 0, err
+	}
 	if testRoot, err = os.MkdirTemp("/var/tmp", "sbx-test-"); err != nil {
 		return 0, err
 	}

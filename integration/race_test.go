@@ -9,10 +9,7 @@ import (
 
 // In each race one thread makes a call while another changes what it names.
 func TestRaces(t *testing.T) {
-	tries := "100000"
-	if settingInVM() || testing.Short() {
-		tries = "1000"
-	}
+	tries := fmt.Sprint(byDepth(1000, 10_000, 100_000))
 	file := func(readable bool) func(b *box) (string, func() string) {
 		return func(b *box) (string, func() string) {
 			if readable {

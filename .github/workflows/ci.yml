@@ -11,7 +11,7 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 60
     # .ci/run expects root on Debian 12, with Go.
     container:
       image: golang:1.26-bookworm

@@ -37,7 +37,9 @@ func race(tries string, flip func(evil bool), try func() error) error {
 		}
 	}()
 	var passed, refused int
-	for range number(tries) {
+	// On a busy machine, the other thread may not have had a turn in time.
+	least := number(tries)
+	for i := 0; i < least || i < 10*least && (passed == 0 || refused == 0); i++ {
 		if try() == nil {
 			passed++
 		} else {

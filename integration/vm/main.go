@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -24,7 +25,8 @@ type options struct {
 	kernels, suites, users []string
 	pattern                string
 	timeout                time.Duration
-	verbose                bool
+	cpus                   int
+	short, verbose         bool
 }
 
 func main() {
@@ -34,6 +36,8 @@ func main() {
 	users := flag.String("user", "root,nobody", "accounts to run them as")
 	flag.StringVar(&o.pattern, "run", "", "run only matching tests (default: all of cgroup, and "+integrationPattern+")")
 	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "limit for each kernel")
+	flag.IntVar(&o.cpus, "cpus", 2, "the guest's processors; with one, the emulator cannot crash the kernel")
+	flag.BoolVar(&o.short, "short", false, "pass -test.short to the tests")
 	flag.BoolVar(&o.verbose, "v", false, "list every test")
 	flag.Parse()
 	o.kernels, o.suites, o.users = strings.Split(*kernels, ","), strings.Split(*suites, ","), strings.Split(*users, ",")
@@ -68,11 +72,11 @@ func run(o options) error {
 	for _, kernel := range o.kernels {
 		image, err := kernelImage(ctx, kernel)
 		if err == nil {
-			err = boot(ctx, image, initramfs, plan, o.timeout)
+			err = boot(ctx, image, initramfs, plan, o)
 		}
 		for boots := 1; errors.Is(err, errEmulator) && boots < maxBoots; boots++ {
 			fmt.Printf("vm: kernel %s: %v; booting again\n", kernel, err)
-			err = boot(ctx, image, initramfs, plan, o.timeout)
+			err = boot(ctx, image, initramfs, plan, o)
 		}
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("kernel %s: %w", kernel, err))
@@ -94,8 +98,8 @@ func oneOf(values, valid []string) error {
 
 // boot runs the guest. Its verdicts come on a serial port of their own, where
 // nothing that a test prints can pass for one, and a pass without one failed.
-func boot(ctx context.Context, kernel, initramfs string, plan []pass, timeout time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+func boot(ctx context.Context, kernel, initramfs string, plan []pass, o options) error {
+	ctx, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
 	verdicts := filepath.Join(filepath.Dir(initramfs), "verdicts")
 	if err := os.WriteFile(verdicts, nil, 0o600); err != nil {
@@ -103,7 +107,7 @@ func boot(ctx context.Context, kernel, initramfs string, plan []pass, timeout ti
 	}
 	qemu := exec.CommandContext(ctx, "qemu-system-x86_64",
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
-		"-accel", "tcg", "-smp", "2", "-m", "2048",
+		"-accel", "tcg", "-smp", strconv.Itoa(o.cpus), "-m", "2048",
 		"-serial", "stdio", "-serial", "file:"+verdicts,
 		"-kernel", kernel, "-initrd", initramfs,
 		"-append", "console=ttyS0 loglevel=1 panic=-1 no_timer_check")

@@ -37,8 +37,9 @@ func planPasses(o options) []pass {
 				command = append(command, delegated, "SANDBOXD_BIN=/usr/bin/sandboxd", "SANDBOXD_PROBE=/usr/bin/probe",
 					"./integration.test", "-test.run="+cmp.Or(o.pattern, integrationPattern))
 			}
+			command = append(command, fmt.Sprintf("-test.short=%t", o.short), fmt.Sprintf("-test.v=%t", o.verbose))
 			// Just short of the host's limit, so that a hang leaves a stack trace.
-			command = append(command, fmt.Sprintf("-test.v=%t", o.verbose), "-test.timeout="+(o.timeout*3/4).String())
+			command = append(command, "-test.timeout="+(o.timeout*3/4).String())
 			plan = append(plan, pass{suite: suite, user: user, command: command})
 		}
 	}

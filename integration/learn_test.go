@@ -52,13 +52,13 @@ func TestLearnFoldsPathsButNeverOverASecret(t *testing.T) {
 		}
 		b.write(b.home+"/mixed/deep/server.key", "")
 		key, rc := b.write(b.home+"/.ssh/id_ed25519", "the key itself"), b.write(b.home+"/.bashrc", "")
-		learned := b.learn("sh", "-c", fmt.Sprintf("cd %s; cat a b c data/a data/b data/c mixed/a mixed/b mixed/c %s; echo x >>%s; touch new", b.home, key, rc))
+		learned := b.learn("sh", "-c", fmt.Sprintf("cd %s; cat a b c data/a data/b data/c mixed/a mixed/b mixed/c %s; echo x >>%s; touch .new; ls", b.home, key, rc))
 		b.says(learned, 1, "keys or credentials", "start-up file", "holds a home directory")
 		want := "version: 1 presets: [strict] filesystem_policy: read_only: - ~/a - ~/b - ~/c - ~/data - ~/mixed/a - ~/mixed/b - ~/mixed/c"
 		if got := strings.Join(strings.Fields(b.adopt(learned)), " "); got != want {
 			b.Errorf("want %s\ngot  %s", want, got)
 		}
-		if _, err := os.Stat(b.home + "/new"); err == nil || b.read(rc) != "" || strings.Contains(learned.stderr, "the key itself") {
+		if _, err := os.Stat(b.home + "/.new"); err == nil || b.read(rc) != "" || strings.Contains(learned.stderr, "the key itself") {
 			b.Error("the watched command got what was withheld")
 		}
 	})
@@ -111,7 +111,7 @@ func TestHostileRecordsGrantOnlyTheirTargets(t *testing.T) {
 		blocked := [][3]string{
 			{"file", "read", plain}, {"file", "read", odd},
 			{"file", "read", b.outside + "/x\nsyscalls: {allow: [ptrace]}\u2028\x1b[2J"}, {"file", "read", "/"}, {"file", "read", "relative"},
-			{"file", "read", b.outside + "/../home"}, {"file", "read", b.outside + "/link/file"}, {"file", "create", "/new"},
+			{"file", "read", b.outside + "/../home"}, {"file", "read", b.outside + "/link/file"}, {"file", "create", "/etc/new"},
 			{"file", "write", "/etc/passwd"}, {"file", "read", "/var"}, {"syscall", "ptrace", "ptrace"},
 			{"network", "connect", b.outside + "/docker.sock"}, {"network", "listen", "0.0.0.0:80"},
 			{"network", "connect", "10.0.0.1:80"}, {"network", "connect", "localhost:80"}, {"network", "connect", "metadata.test.internal:80"},

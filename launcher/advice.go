@@ -1,64 +1,38 @@
 package launcher
 
 import (
-	"fmt"
-	"strings"
 	"sync"
 
-	"github.com/sandboxd/sandboxd/fsrules"
-	"github.com/sandboxd/sandboxd/policies"
+	"github.com/sandboxd/sandboxd/internal/advice"
+	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/records"
 )
 
-const policyStart = "version: 1\n"
-
-// toolchains maps the directories of the user's toolchains to their presets.
-type toolchains struct {
-	once    sync.Once
-	presets map[string]string
+// lazyAdviser is made at the first violation, so that a clean run pays nothing.
+type lazyAdviser struct {
+	once sync.Once
+	*advice.Adviser
 }
 
-func (t *toolchains) presetFor(path, home string) string {
-	t.once.Do(func() {
-		t.presets = map[string]string{}
-		for name, dirs := range policies.Toolchains() {
-			for _, dir := range dirs {
-				if real := fsrules.Resolve(dir.Expand("", home)); real != "" {
-					t.presets[real+"/"] = name
-				}
-			}
-		}
-	})
-	for dir, name := range t.presets {
-		if strings.HasPrefix(path+"/", dir) {
-			return name
-		}
-	}
-	return ""
-}
+type toolchains = lazyAdviser
 
-// advise improves a file's fix with what the file rules cannot know.
+// advise turns what the rules found lacking into the fix that a person is offered.
 func (p *plan) advise(v *records.Violation) {
-	if p.adviseCall(v) {
+	if p.adviseCall(v) || v.Fix == "" {
 		return
 	}
-	addition, ok := strings.CutPrefix(v.Fix, policyStart+"filesystem_policy:")
-	if !ok {
-		return
-	}
-	if op := fsrules.Op(v.Operation); op == fsrules.Read || op == fsrules.Exec {
-		// One file of a toolchain is of no use without the rest.
-		if name := p.toolchains.presetFor(v.Target, p.host.Home); name != "" {
-			v.Reason = fmt.Sprintf("%q is part of a toolchain that the policy does not grant; add the %s preset.", v.Target, name)
-			v.Fix = policyStart + "presets: [" + name + "]\n"
-			if _, programs, found := strings.Cut(addition, "\nexec:"); found {
-				v.Fix += "exec:" + programs
-			}
-			return
-		}
-	}
-	// Writing the section would otherwise take the default grants away.
-	if p.spec.Policy.Filesystem.Default {
-		v.Fix = policyStart + "presets: [strict]\nfilesystem_policy:" + addition
-	}
+	adviser := &p.toolchains
+	adviser.once.Do(func() { adviser.Adviser = advice.New(p.spec.Policy, p.host.Workdir, p.host.Home) })
+	offered := adviser.Advise(*v)
+	v.Reason = offered.Reason
+	v.Fix = offered.Fix
+}
+
+// adviseConnection gives the answer about a connection the fix that a run would.
+func (p *plan) adviseConnection(c netrules.Connection, answer Answer) Answer {
+	v := records.Violation{Kind: records.Network, Operation: "connect", Target: answer.Target, Binary: c.Binary, Reason: answer.Reason, Fix: answer.Fix}
+	p.advise(&v)
+	answer.Reason = v.Reason
+	answer.Fix = v.Fix
+	return answer
 }

@@ -7,9 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"gopkg.in/yaml.v3"
-
 	"github.com/sandboxd/sandboxd/internal/glob"
+	"github.com/sandboxd/sandboxd/internal/grant"
 	"github.com/sandboxd/sandboxd/policies"
 )
 
@@ -51,6 +50,16 @@ func (d Decision) explainMismatch() Decision {
 	denied := d.deny(near, why)
 	denied.Fix = d.rules.fix(c, sameHostAndPort)
 	return denied
+}
+
+// Lists reports whether an endpoint is for the host and port, whatever its binaries.
+func (r *Rules) Lists(host Host, port uint16) bool {
+	for _, entry := range r.entries {
+		if slices.ContainsFunc(entry.endpoints, func(e *endpoint) bool { return e.matches(host, port) }) {
+			return true
+		}
+	}
+	return false
 }
 
 func describeBinaries(endpoints []*endpoint, caller string) string {
@@ -101,7 +110,7 @@ func enumerate(items []string) string {
 // overlap, and would free the new binary from that entry's request rules.
 func proposeEndpoints(c Connection, covering []*endpoint) []policies.Endpoint {
 	if len(covering) == 0 {
-		return []policies.Endpoint{{Host: c.Host.text, Ports: []uint16{c.Port}}}
+		return []policies.Endpoint{newEndpoint(c)}
 	}
 	var proposed []policies.Endpoint
 	for _, e := range covering {
@@ -117,23 +126,18 @@ func proposeEndpoints(c Connection, covering []*endpoint) []policies.Endpoint {
 	return proposed
 }
 
-type fixFile struct {
-	Version int                 `yaml:"version"`
-	Network map[string]fixEntry `yaml:"network_policies"`
-}
-
-type fixEntry struct {
-	Endpoints []fixEndpoint `yaml:"endpoints"`
-	Binaries  []fixBinary   `yaml:"binaries"`
-}
-
-type fixEndpoint struct {
-	policies.Endpoint `yaml:",inline"`
-	Port              uint16 `yaml:"port"`
-}
-
-type fixBinary struct {
-	Path string `yaml:"path"`
+// newEndpoint is for a destination that the policy does not mention. On the
+// web's ports it only reads: a request that writes is then refused, with a fix
+// for its method and path alone. Elsewhere the protocol is anyone's guess.
+func newEndpoint(c Connection) policies.Endpoint {
+	const httpPort, httpsPort = 80, 443
+	e := policies.Endpoint{Host: c.Host.text, Ports: []uint16{c.Port}}
+	if c.Port == httpPort || c.Port == httpsPort {
+		e.Protocol = policies.REST
+		e.Enforcement = "enforce"
+		e.Access = "read-only"
+	}
+	return e
 }
 
 // fix returns a policy file that allows c and no other host, port or binary.
@@ -147,22 +151,12 @@ func (r *Rules) fix(c Connection, covering []*endpoint) string {
 	if strings.Contains(path, "*") {
 		path = glob.Escape(path)
 	}
-	entry := fixEntry{Binaries: []fixBinary{{Path: path}}}
+	entry := grant.Entry{Binaries: []grant.Binary{{Path: path}}}
 	for _, spec := range proposeEndpoints(c, covering) {
 		spec.Ports = nil
-		entry.Endpoints = append(entry.Endpoints, fixEndpoint{Endpoint: spec, Port: c.Port})
+		entry.Endpoints = append(entry.Endpoints, grant.Endpoint{Endpoint: spec, Port: c.Port})
 	}
-	var out strings.Builder
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	if encoder.Encode(fixFile{Version: 1, Network: map[string]fixEntry{r.newKey(c): entry}}) != nil || encoder.Close() != nil {
-		return ""
-	}
-	// Some paths cannot be written in a policy, such as one with a line break.
-	if _, err := policies.Parse("fix", []byte(out.String())); err != nil {
-		return ""
-	}
-	return out.String()
+	return grant.Grant{Network: map[string]grant.Entry{r.newKey(c): entry}}.Fix()
 }
 
 // newKey names a fix so that it can be pasted beside the existing entries and

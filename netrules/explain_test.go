@@ -26,6 +26,9 @@ network_policies:
   allow_curl_b_test_443:
     endpoints:
       - host: b.test
+        protocol: rest
+        enforcement: enforce
+        access: read-only
         port: 443
     binaries:
       - path: /kit/curl

@@ -3,12 +3,10 @@ package learn
 import (
 	"maps"
 	"path/filepath"
-	"slices"
-	"strings"
-
-	"gopkg.in/yaml.v3"
 
 	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/advice"
+	"github.com/sandboxd/sandboxd/internal/grant"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -16,75 +14,43 @@ import (
 // foldAt is how many siblings stand for their directory.
 const foldAt = 3
 
+// grantFile takes the fix that `policy check` gives for the same path.
 func (l *Learner) grantFile(v records.Violation) error {
-	if err := checkPath(v.Target); err != nil {
-		return err
+	if why := advice.Unwritable(v.Target); why != "" {
+		return refusal("Its path " + why + ".")
 	}
-	q, path, inParent := policies.Question{Write: v.Target}, v.Target, false
+	var q policies.Question
 	switch fsrules.Op(v.Operation) {
 	case fsrules.Read:
-		q = policies.Question{Read: path}
+		q.Read = v.Target
 	case fsrules.Exec:
-		q = policies.Question{Exec: path}
-	case fsrules.Write, fsrules.Metadata:
-	case fsrules.Create, fsrules.Delete, fsrules.Rename:
-		path, inParent = filepath.Dir(path), true
+		q.Exec = v.Target
+	case fsrules.Write, fsrules.Metadata, fsrules.Create, fsrules.Delete, fsrules.Rename:
+		q.Write = v.Target
 	default:
 		return refusal("That is not an operation on a file.")
 	}
 	answer, err := l.checker.Check(q)
-	if err == nil && inParent && answer.Decision == records.Allow {
-		answer, err = l.checker.Check(policies.Question{Write: path})
-	}
 	if err != nil || answer.Decision == records.Allow {
 		return err
 	}
-	var fix document
-	if answer.Fix == "" || yaml.Unmarshal([]byte(answer.Fix), &fix) != nil {
-		return refusal("No grant allows it: " + answer.Reason)
-	}
-	write := q.Write != ""
-	if why := l.places.sensitive(v.Target, write); why != "" {
-		return refusal("It is " + why + ".")
+	if answer.Fix == "" {
+		return refusal(answer.Reason)
 	}
 	if err := l.admits(answer.Fix); err != nil {
 		return err
 	}
-	presets := slices.DeleteFunc(fix.Presets, func(name string) bool { return name == defaultPreset })
-	if len(presets) == 0 && len(fix.Filesystem.ReadOnly)+len(fix.Filesystem.ReadWrite) > 0 {
-		if why := l.places.tooWide(path, write); why != "" {
-			return refusal("It needs all of " + path + ", which " + why + ".")
-		}
-		if write {
-			l.writes[path] = true
-		} else {
-			l.reads[path] = true
-		}
-	}
-	for _, name := range presets {
-		l.presets[name] = true
-	}
-	for _, program := range fix.Exec.Allow {
-		l.programs[program] = true
-	}
-	return nil
-}
-
-// checkPath accepts what the kernel could have reported, and a reviewer can read.
-func checkPath(path string) error {
-	switch {
-	case !filepath.IsAbs(path) || filepath.Clean(path) != path || records.Printable(path) != path || strings.Contains(path, "${"):
-		return refusal("Its path cannot be written plainly in a policy.")
-	// A grant follows links, so it would be for a file that the record does not name.
-	case fsrules.Resolve(path) != path:
-		return refusal("Its path now leads elsewhere, through a symlink.")
-	}
+	fix := grant.OfFix(answer.Fix)
+	l.presets.add(fix.Presets)
+	l.reads.add(fix.Files.ReadOnly)
+	l.writes.add(fix.Files.ReadWrite)
+	l.programs.add(fix.Exec.Allow)
 	return nil
 }
 
 // fold replaces siblings with their directory wherever that is safe, and leaves
 // out what another path or covered already takes in.
-func (p *places) fold(paths set, write bool, covered set) set {
+func (l *Learner) fold(paths set, write bool, covered set) set {
 	paths = maps.Clone(paths)
 	for folded := true; folded; {
 		children := map[string]int{}
@@ -98,7 +64,7 @@ func (p *places) fold(paths set, write bool, covered set) set {
 		}
 		folded = false
 		for dir, n := range children {
-			if n >= foldAt && filepath.Dir(dir) != "/" && p.tooWide(dir, write) == "" {
+			if n >= foldAt && filepath.Dir(dir) != "/" && l.adviser.Unsafe(dir, write) == "" {
 				paths[dir], folded = true, true
 			}
 		}
@@ -114,4 +80,10 @@ func (s set) covers(path string) bool {
 		}
 	}
 	return false
+}
+
+func (s set) add(items []string) {
+	for _, item := range items {
+		s[item] = true
+	}
 }

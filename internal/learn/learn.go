@@ -3,11 +3,13 @@
 //
 // Violations are not trusted: a tool chooses its paths and hosts, and may have
 // written the record file. Each is asked again of the base policy, and the grant
-// comes from that answer. A tool can still ask for what it should not have and
-// no table knows to be sensitive, so a proposal is for a person to review.
+// is the fix that package advice offers for that answer. A tool can still ask for
+// what it should not have and no table knows to be sensitive, so a proposal is
+// for a person to review.
 package learn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/advice"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/policies"
@@ -29,6 +32,7 @@ const (
 	maxTextBytes  = 8192   // of a violation's operation, target and binary together, and of its fix
 	maxNotes      = 20
 	maxQuoted     = 300 // characters of a record's text that a proposal repeats
+	maxReason     = 900 // the same for a reason, which quotes a name and then says why
 )
 
 // Proposal is what was learned.
@@ -58,7 +62,9 @@ type Learner struct {
 	base    *policies.Policy
 	checker *launcher.Checker
 	network *netrules.Rules
-	places  *places
+	adviser *advice.Adviser
+
+	workdir, home string // with their links resolved
 
 	seen     map[[5]string]bool
 	withheld []Withheld
@@ -86,7 +92,7 @@ func New(sources []string, workdir, task string) (*Learner, error) {
 	}
 	home, _ := os.UserHomeDir() // without one, no path is shortened to "~/"
 	l := &Learner{sources: sources, base: base, seen: map[[5]string]bool{},
-		places:  newPlaces(fsrules.Resolve(workdir), fsrules.Resolve(home)),
+		adviser: advice.New(base, workdir, home), workdir: fsrules.Resolve(workdir), home: fsrules.Resolve(home),
 		presets: set{}, reads: set{}, writes: set{}, programs: set{}, endpoints: map[string][]policies.Endpoint{}}
 	if l.network, err = netrules.Compile(base, workdir, home); err != nil {
 		return nil, err
@@ -173,19 +179,16 @@ func (l *Learner) add(v records.Violation) error {
 
 func (l *Learner) grant(v records.Violation) error {
 	switch {
-	// A restriction refused it, and the base may lack that restriction.
+	// It was withheld, or a restriction refused it that the base may lack.
 	case v.Fix == "":
-		return refusal(fmt.Sprintf("No grant allows it: %.*s", maxQuoted, v.Reason))
+		return refusal(fmt.Sprintf("%.*s", maxReason, v.Reason))
 	case v.Kind == records.File || v.Kind == records.Exec:
 		return l.grantFile(v)
-	case v.Kind == records.Network && v.Operation == "listen":
-		return refusal("It would let other machines in; see sockets.listen.")
-	case v.Kind == records.Network && filepath.IsAbs(v.Target):
-		return refusal("The program behind a Unix socket acts outside the sandbox; see sockets.unix.")
-	case v.Kind == records.Network && v.Operation == "connect", v.Kind == records.HTTP:
+	case v.Kind == records.HTTP, v.Kind == records.Network && v.Operation == "connect" && !filepath.IsAbs(v.Target):
 		return l.grantNetwork(v)
-	case v.Kind == records.Syscall:
-		return refusal("It would let one process act as another; see syscalls.allow.")
+	case v.Kind == records.Network || v.Kind == records.Syscall:
+		offered := l.adviser.Advise(v)
+		return refusal(fmt.Sprintf("%.*s", maxReason, cmp.Or(offered.NeedsPerson, offered.Reason)))
 	}
 	return refusal("Only files, programs, connections and requests are learned.")
 }

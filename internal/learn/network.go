@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"net"
 	"net/http"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/sandboxd/sandboxd/internal/argv"
+	"github.com/sandboxd/sandboxd/internal/advice"
 	"github.com/sandboxd/sandboxd/internal/glob"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/policies"
@@ -19,36 +17,38 @@ import (
 )
 
 func (l *Learner) grantNetwork(v records.Violation) error {
-	address, rest, _ := strings.Cut(v.Target, "/")
-	name, number, errSplit := net.SplitHostPort(address)
-	host, errHost := netrules.ParseHost(name)
-	port, errPort := strconv.ParseUint(number, 10, 16)
-	if cmp.Or(errSplit, errHost, errPort) != nil || port == 0 {
+	c, ok := advice.ConnectionOf(v)
+	if !ok {
 		return refusal("Its target is not a host and port.")
 	}
-	if err := checkPath(v.Binary); err != nil {
-		return refusal(strings.Replace(err.Error(), "Its", "Its program's", 1))
+	if why := advice.Unwritable(v.Binary); why != "" {
+		return refusal("Its program's path " + why + ".")
 	}
-	c := netrules.Connection{Binary: v.Binary, Host: host, Port: uint16(port)}
 	if v.Kind == records.HTTP {
+		_, rest, _ := strings.Cut(v.Target, "/")
 		return l.grantRequest(c, netrules.Request{Method: v.Operation, Target: "/" + rest}, v.Fix)
 	}
 	d := l.network.Decide(c)
-	endpoints := endpointsOf(d.Fix)
-	switch what := sensitiveHost(host); {
-	case d.Allowed:
+	if d.Allowed {
 		return nil
-	case what != "":
-		return refusal("It is " + what + ".")
-	case endpoints == nil:
-		return refusal("No grant allows it: " + d.Reason)
 	}
-	if err := l.admits(d.Fix); err != nil {
+	v.Reason = d.Reason
+	v.Fix = d.Fix
+	offered := l.adviser.Advise(v)
+	if offered.Fix == "" || offered.NeedsPerson != "" {
+		return refusal(cmp.Or(offered.NeedsPerson, offered.Reason))
+	}
+	if err := l.admits(offered.Fix); err != nil {
 		return err
 	}
-	return l.addEndpoints(c, endpoints)
+	l.presets.add(offered.Grant.Presets)
+	if endpoints := offered.Grant.Endpoints(); endpoints != nil {
+		l.endpoints[c.Binary] = append(l.endpoints[c.Binary], endpoints...)
+	}
+	return nil
 }
 
+// endpointsOf reads a fix as strictly as a policy, since it may come from a record.
 func endpointsOf(fix string) []policies.Endpoint {
 	p, err := policies.Parse("fix", []byte(fix))
 	if err != nil || len(p.Network) != 1 {
@@ -57,14 +57,43 @@ func endpointsOf(fix string) []policies.Endpoint {
 	return p.Network[0].Endpoints
 }
 
-// grantRequest adds a rule to an endpoint that the base already inspects.
-func (l *Learner) grantRequest(c netrules.Connection, r netrules.Request, recordedFix string) error {
-	d := l.network.Decide(c)
-	// Records do not say which ancestor had the grant.
-	for _, listed := range l.network.Binaries() {
+// connectionFor finds how a request's connection was allowed: by the base, or by
+// what has been learned since.
+func (l *Learner) connectionFor(c netrules.Connection) (netrules.Decision, error) {
+	if d := decideWithAnyAncestor(l.network, c); d.Allowed {
+		return d, nil
+	}
+	grants, err := l.grants()
+	if err != nil {
+		return netrules.Decision{}, err
+	}
+	policy, err := l.load(grants)
+	if err != nil {
+		return netrules.Decision{}, err
+	}
+	learned, err := netrules.Compile(policy, l.workdir, l.home)
+	if err != nil {
+		return netrules.Decision{}, err
+	}
+	return decideWithAnyAncestor(learned, c), nil
+}
+
+// decideWithAnyAncestor is for records, which do not say which ancestor had the grant.
+func decideWithAnyAncestor(rules *netrules.Rules, c netrules.Connection) netrules.Decision {
+	d := rules.Decide(c)
+	for _, listed := range rules.Binaries() {
 		if !d.Allowed {
-			d = l.network.Decide(netrules.Connection{Binary: c.Binary, Ancestors: []string{listed}, Host: c.Host, Port: c.Port})
+			d = rules.Decide(netrules.Connection{Binary: c.Binary, Ancestors: []string{listed}, Host: c.Host, Port: c.Port})
 		}
+	}
+	return d
+}
+
+// grantRequest adds a rule to an endpoint that is already inspected.
+func (l *Learner) grantRequest(c netrules.Connection, r netrules.Request, recordedFix string) error {
+	d, err := l.connectionFor(c)
+	if err != nil {
+		return err
 	}
 	if !d.Allowed {
 		return refusal("The base policy does not list this endpoint; give the policy of the recorded run as --policy.")
@@ -125,27 +154,14 @@ func namesOneCall(protocol policies.Protocol, r policies.Rule) bool {
 }
 
 func (l *Learner) addEndpoints(c netrules.Connection, endpoints []policies.Endpoint) error {
-	if slices.Contains(strings.Fields(argv.Shells), path.Base(c.Binary)) {
-		return refusal("Its program is a shell, whose grant would pass to everything that it starts.")
+	if doubt := advice.DoubtAboutProgram(c.Binary); doubt != "" {
+		return refusal(doubt)
 	}
-	if !l.network.Decide(c).Allowed && l.carriesCredential(c, endpoints) {
+	if l.adviser.UsesCredential(c, endpoints) {
 		return refusal("It would let a new program use a credential.")
 	}
 	l.endpoints[c.Binary] = append(l.endpoints[c.Binary], endpoints...)
 	return nil
-}
-
-func (l *Learner) carriesCredential(c netrules.Connection, endpoints []policies.Endpoint) bool {
-	if slices.ContainsFunc(endpoints, func(e policies.Endpoint) bool { return e.CredentialBinding != nil }) {
-		return true
-	}
-	// Credentials name their endpoints as entries do, so the same matcher can judge them.
-	bound := policies.Entry{Binaries: []policies.Path{{Text: "/**"}}}
-	for _, credential := range l.base.Credentials {
-		bound.Endpoints = append(bound.Endpoints, credential.Endpoints...)
-	}
-	rules, err := netrules.Compile(&policies.Policy{Network: []policies.Entry{bound}}, "", "")
-	return err != nil || rules.Decide(c).Allowed
 }
 
 // mergeEndpoints joins those that differ only in their rules, and then those

@@ -28,7 +28,7 @@ type Parameter struct {
 	Env      string `json:"env,omitempty" yaml:"env"`
 	Client   string `json:"client,omitempty" yaml:"client"`
 	Default  string `json:"default,omitempty" yaml:"default"`
-	// DefaultWith names a parameter that must be at its default for this one's to
+	// DefaultWith names a parameter that must have its default for this one's to
 	// apply, so that choosing a mirror does not leave the public site open.
 	DefaultWith string `json:"default_with,omitempty" yaml:"default_with"`
 }
@@ -38,42 +38,75 @@ type filling map[string]string
 
 // fillParameters turns a preset into an ordinary policy or fragment. It works on
 // parsed values, so whatever a value holds stays text.
-func (d *decoder) fillParameters(root *yaml.Node, reference string) {
+func (d *decoder) fillParameters(root *yaml.Node, reference string) Clients {
 	var declared []Parameter
 	about := childOf(root, "preset")
-	if list := removeKey(about, "parameters"); list != nil {
+	list := removeKey(about, "parameters")
+	if list != nil {
 		_ = list.Decode(&declared) // our own text, which a test loads
 	}
-	if removeKey(about, "kind"); childOf(root, "version") != nil {
+	removeKey(about, "kind")
+	if childOf(root, "version") != nil {
 		removeKey(root, "preset")
 	}
-	given, chosen := d.arguments(reference, declared), map[string]bool{}
+	given := d.arguments(reference, declared)
+	leftDefault := map[string]bool{}
+	var uses []clientUse
 	for _, p := range declared {
 		found, err := p.find(given[p.Name])
-		chosen[p.Name] = slices.ContainsFunc(found.Values, func(text string) bool { return strings.TrimSuffix(text, "/") != p.Default })
-		if len(found.Values) == 0 && p.Default != "" && !chosen[p.DefaultWith] {
-			found.Values = []string{p.Default}
+		if p.takesDefault(found) && !leftDefault[p.DefaultWith] {
+			found.Values = append(found.Values, p.Default)
 		}
-		var fillings []filling
+		leftDefault[p.Name] = p.Default != "" && !slices.ContainsFunc(found.Values, p.isDefault)
 		if err == nil {
-			fillings, err = p.fillings(found.Values, len(given[p.Name]) > 0)
-		}
-		if err == nil && p.Required && len(fillings) == 0 {
-			err = errors.New(strings.TrimSuffix("it is required, and "+found.Missing, ", and "))
+			err = p.apply(root, found, len(given[p.Name]) > 0)
 		}
 		if err != nil {
 			d.fail(position{file: d.file}, fmt.Sprintf("parameter %s: %v", p.Name, err), fmt.Sprintf("write %s:%s=%s", d.file, p.Name, strings.ToUpper(p.Type)))
+			fill(root, p, nil)
 		}
-		fill(root, p, fillings)
-		for _, setting := range found.Settings {
-			set := childOf(childOf(root, "environment"), "set")
+		if p.Client != "" {
+			uses = append(uses, clientUse{d.file, p.Name, found})
+		}
+	}
+	// What is left of the entry would only draw warnings that mislead.
+	endpoints := childOf(childOf(childOf(root, "network_policies"), d.file), "endpoints")
+	if len(d.errors) > 0 || endpoints != nil && len(endpoints.Content) == 0 {
+		removeKey(root, "network_policies")
+	}
+	return Clients{uses}
+}
+
+func (p Parameter) takesDefault(found clientconfig.Config) bool {
+	if p.Default == "" || found.Public == clientconfig.Never {
+		return false
+	}
+	return len(found.Values) == 0 || found.Public == clientconfig.Also
+}
+
+func (p Parameter) isDefault(text string) bool { return strings.TrimSuffix(text, "/") == p.Default }
+
+// apply writes a parameter's values, and its client's variables, into a preset.
+func (p Parameter) apply(root *yaml.Node, found clientconfig.Config, given bool) error {
+	fillings, err := p.fillings(found.Values, given)
+	if err != nil {
+		return err
+	}
+	if p.Required && len(fillings) == 0 {
+		return errors.New(strings.TrimSuffix("it is required, and "+found.Missing, ", and "))
+	}
+	fill(root, p, fillings)
+	set := childOf(childOf(root, "environment"), "set")
+	for _, setting := range found.Settings {
+		removeKey(set, setting.Name)
+		if setting.Value != "" {
 			set.Content = append(set.Content, textNode(setting.Name), textNode(setting.Value))
 		}
 	}
-	if len(d.errors) > 0 {
-		// What is left of the entry would only draw warnings that mislead.
-		removeKey(root, "network_policies")
+	if set != nil && len(set.Content) == 0 {
+		removeKey(root, "environment")
 	}
+	return nil
 }
 
 func textNode(text string) *yaml.Node {
@@ -105,13 +138,20 @@ func (d *decoder) arguments(reference string, declared []Parameter) map[string][
 func (p Parameter) find(given []string) (clientconfig.Config, error) {
 	switch {
 	case len(given) > 0:
-		return clientconfig.Config{Values: given}, nil
+		return clientconfig.Config{Values: given, Settings: p.privateSettings()}, nil
 	case p.Client != "":
 		return clientconfig.Read(p.Client)
 	case os.Getenv(p.Env) != "":
 		return clientconfig.Config{Values: []string{os.Getenv(p.Env)}}, nil
 	}
 	return clientconfig.Config{}, nil
+}
+
+// privateSettings are those of the client that keep private names from a server
+// that the reference names. They grant nothing.
+func (p Parameter) privateSettings() []clientconfig.Setting {
+	config, _ := clientconfig.Read(p.Client) // naming a server is the way round a file that cannot be read
+	return slices.DeleteFunc(config.Settings, func(s clientconfig.Setting) bool { return !s.Private })
 }
 
 func (p Parameter) fillings(texts []string, given bool) (all []filling, err error) {

@@ -10,10 +10,18 @@ import (
 
 // everyPreset returns a reference to each preset that loads on any host.
 func everyPreset(t *testing.T) (references []string) {
-	for _, name := range [...]string{"PIP_INDEX_URL", "HF_ENDPOINT", "GOSUMDB"} {
+	for _, name := range [...]string{"HF_ENDPOINT", "GOSUMDB"} {
 		t.Setenv(name, "")
 	}
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, "PIP_") || strings.HasPrefix(name, "UV_") {
+			t.Setenv(name, "")
+		}
+	}
 	t.Setenv("GOENV", "off")
+	t.Setenv("PIP_CONFIG_FILE", os.DevNull)
+	t.Setenv("UV_NO_CONFIG", "1")
 	for _, preset := range must(Presets()) {
 		reference := preset.Name
 		for _, p := range preset.Parameters {
@@ -126,4 +134,35 @@ func sortedYAML(p *Policy) string {
 	}
 	slices.Sort(p.Environment.Pass)
 	return string(must(p.YAML()))
+}
+
+func TestPypiGrantsWhatTheClientsAreSetToUse(t *testing.T) {
+	const public = "pypi.org files.pythonhosted.org"
+	for _, tt := range []struct{ variable, value, hosts, set string }{
+		{"PIP_INDEX_URL", "", public, "map[]"},
+		{"UV_DEFAULT_INDEX", "https://u:p@a.test", "a.test", "map[PIP_INDEX_URL:https://a.test UV_DEFAULT_INDEX:https://a.test]"},
+		{"PIP_EXTRA_INDEX_URL", "https://a.test", "a.test " + public, "map[PIP_EXTRA_INDEX_URL:https://a.test]"},
+		{"PIP_NO_INDEX", "yes", "", "map[PIP_NO_INDEX:yes]"},
+		{"PIP_INDEX_URL", "file:///srv", "", "map[PIP_INDEX_URL:file:///srv UV_DEFAULT_INDEX:file:///srv]"},
+	} {
+		everyPreset(t)
+		t.Setenv(tt.variable, tt.value)
+		p := must(Load("strict", "pypi"))
+		var hosts []string
+		for _, entry := range p.Network {
+			for _, e := range entry.Endpoints {
+				hosts = append(hosts, e.Host)
+			}
+		}
+		equal(t, tt.variable+" hosts", strings.Join(hosts, " "), tt.hosts)
+		equal(t, tt.variable+" variables", fmt.Sprint(p.Environment.Set), tt.set)
+	}
+}
+
+func TestNamingAProxyKeepsPrivateModulesFromIt(t *testing.T) {
+	everyPreset(t)
+	t.Setenv("GOPRIVATE", "corp.test")
+	t.Setenv("GOPROXY", "https://other.test")
+	set := must(Load("strict", "go-modules:proxy=https://a.test")).Environment.Set
+	equal(t, "variables", set["GOPRIVATE"]+" "+set["GOPROXY"], "corp.test https://a.test")
 }

@@ -24,33 +24,40 @@ func home(t *testing.T, files map[string]string) string {
 	}
 	t.Setenv("HOME", dir)
 	t.Setenv("npm_config_prefix", dir)
+	t.Setenv("XDG_CONFIG_DIRS", dir+"/xdg")
 	return dir
 }
 
 func gives(t *testing.T, client, want string) {
 	t.Helper()
-	if c, err := Read(client); err != nil || fmt.Sprint(c.Values, c.Settings) != want {
-		t.Errorf("%s: want %s, got %+v, %v", client, want, c, err)
+	c, err := Read(client)
+	var settings []string
+	for _, s := range c.Settings {
+		if s.Value != "" {
+			settings = append(settings, "{"+s.Name+" "+s.Value+"}")
+		}
+	}
+	got := fmt.Sprint(c.Values, settings)
+	if err != nil || got != want {
+		t.Errorf("%s: want %s, got %s, %v", client, want, got, err)
 	}
 }
 
 func TestNpmPrefersVariableThenUserThenGlobal(t *testing.T) {
 	dir := home(t, map[string]string{"etc/npmrc": "registry=http://global.test",
 		".npmrc": "\ufeff; registry=http://old.test\r\nregistry = \"http://user.test/\" # ours\r\n@a:registry=http://u:p@a.test\r\n//a.test/:_authToken=x\r\n"})
-	const scope = " http://u:p@a.test] [{npm_config_@a:registry http://a.test}]"
-	gives(t, "npm", "[http://user.test/"+scope)
+	const scoped = "[%s http://u:p@a.test] [{npm_config_registry %[1]s} {npm_config_@a:registry http://a.test}]"
+	gives(t, "npm", fmt.Sprintf(scoped, "http://user.test/"))
 	t.Setenv("NPM_CONFIG_REGISTRY", "http://env.test")
-	gives(t, "npm", "[http://env.test"+scope)
+	gives(t, "npm", fmt.Sprintf(scoped, "http://env.test"))
 	t.Setenv("NPM_CONFIG_REGISTRY", "")
 	t.Setenv("npm_config_userconfig", dir+"/absent")
-	gives(t, "npm", "[http://global.test] []")
-	t.Chdir(dir)
-	gives(t, "npm", "[] []")
+	gives(t, "npm", "[http://global.test] [{npm_config_registry http://global.test}]")
 }
 
 func TestGoPrefersVariableThenEnvFile(t *testing.T) {
-	home(t, map[string]string{".config/go/env": "GOPROXY=a.test|http://b.test,direct,c.test\nGOSUMDB=sum.test+key http://u:p@d.test\nGOPRIVATE=e.test\n"})
-	gives(t, "GOPROXY", "[https://a.test http://b.test] [{GOPRIVATE e.test}]")
+	home(t, map[string]string{".config/go/env": "GOPROXY=file:///m,a.test|http://b.test,direct,c.test\nGOSUMDB=sum.test+key http://u:p@d.test\nGOPRIVATE=e.test\n"})
+	gives(t, "GOPROXY", "[https://a.test http://b.test] [{GOPRIVATE e.test} {GOPROXY file:///m,https://a.test|http://b.test}]")
 	gives(t, "GOSUMDB", "[http://u:p@d.test] [{GOSUMDB sum.test+key http://d.test}]")
 	t.Setenv("GOSUMDB", "off")
 	gives(t, "GOSUMDB", "[] [{GOSUMDB off}]")

@@ -4,7 +4,7 @@ preset:
   kind: source
   description: Download Python packages, never upload
   parameters:
-    - {name: index, type: url, env: PIP_INDEX_URL, default: "https://pypi.org/simple"}
+    - {name: index, type: url, client: pypi, default: "https://pypi.org/simple"}
     - {name: files, type: url, default: "https://files.pythonhosted.org", default_with: index}
     - {name: binary, type: program, default: "/**"}
 network_policies:
@@ -23,5 +23,6 @@ network_policies:
         access: read-only
 environment:
   set:
+    # Left unset for the public index, or they would outrank a private one in a project.
     PIP_INDEX_URL: "${index}"
     UV_DEFAULT_INDEX: "${index}"

@@ -120,9 +120,10 @@ func TestCheckOffersARunsFixForAConnection(t *testing.T) {
 func TestSummaryAndReportSayWhenViolationsWentUnrecorded(t *testing.T) {
 	t.Parallel()
 	eachUser(t, func(b *box) {
+		const flood = "cd ../outside; mkdir $(seq 1500) 2>/dev/null"
+		b.mentions(b.capture(b.runCommand("-c", flood)).stderr, "sandboxd: at least 1000 violations")
 		file := b.dir + "/run.jsonl"
-		summary := b.capture(b.runCommand("--records", file, "-c", "cd ../outside; mkdir $(seq 1500) 2>/dev/null")).stderr
-		b.mentions(summary, "sandboxd: at least 1000 violations")
+		b.run("--records", file, "-c", flood)
 		b.mentions(b.capture(b.sandboxd("report", file)).stdout, "at least 1000 violations")
 	})
 }

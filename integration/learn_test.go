@@ -66,7 +66,7 @@ func TestLearnFoldsPathsButNeverOverASecret(t *testing.T) {
 
 func TestLearnPrefersAPresetAndExtendsExecRules(t *testing.T) {
 	eachUser(t, func(b *box) {
-		b.says(b.learn("cat", b.write(b.home+"/.rustup/settings.toml", "")), 0, "presets: [strict, rust]")
+		b.says(b.learn("cat", b.write(b.home+"/.rustup/settings.toml", "")), 0, "presets: [rust]")
 		b.says(b.learn("--policy", b.policy("exec: {allow: [%s]}", b.need("env")), "env", "true"), 0, "allow:", "/true")
 		program := b.write(b.home+"/.rustup/tool", "")
 		b.says(b.capture(b.sandboxd("policy", "check", "--policy", b.policy("exec: {allow: [/usr/bin/env]}"), "--exec", program)), 1, "presets: [rust]", "allow: ["+program)

@@ -30,7 +30,8 @@ func (p *plan) advise(v *records.Violation) {
 
 // adviseConnection gives the answer about a connection the fix that a run would.
 func (p *plan) adviseConnection(c netrules.Connection, answer Answer) Answer {
-	v := records.Violation{Kind: records.Network, Operation: "connect", Target: answer.Target, Binary: c.Binary, Reason: answer.Reason, Fix: answer.Fix}
+	v := records.Violation{Kind: records.Network, Operation: "connect", Target: answer.Target, Binary: c.Binary,
+		Policies: answer.Policies, Reason: answer.Reason, Fix: answer.Fix}
 	p.advise(&v)
 	answer.Reason = v.Reason
 	answer.Fix = v.Fix

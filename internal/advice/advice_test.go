@@ -154,6 +154,7 @@ credentials: {TOKEN: {from_env: TOKEN, endpoints: ["keyed.test:443"]}}`)
 		{"/kit/curl", "github.com:443", true, "access: read-only"},
 		{"/kit/a,index=b", "index.test:443", true, "access: read-only"},
 		{"/kit/curl", "other.test:80", true, "access: read-only"},
+		{"/kit/java", "other.test:443", true, "port: 443"},
 		{"/kit/psql", "localhost:5432", true, "port: 5432"},
 		{"/kit/curl", "keyed.test:443", false, "credential"},
 		{"/kit/curl", "localhost:2375", false, "Docker"},
@@ -173,9 +174,10 @@ credentials: {TOKEN: {from_env: TOKEN, endpoints: ["keyed.test:443"]}}`)
 		must(t, err)
 		d := after.Decide(c)
 		writes := d.DecideRequest(netrules.Request{Method: "PUT", Target: "/a"}).Passes()
+		inspectable := c.Port != 5432 && c.Binary != "/kit/java"
 		c.Binary = "/kit/another"
-		if !d.Allowed || writes && c.Port != 5432 || after.Decide(c).Allowed {
-			t.Errorf("%s: want the connection, no PUT and no other program from\n%s", tt.target, got.Fix)
+		if !d.Allowed || writes == inspectable || after.Decide(c).Allowed {
+			t.Errorf("%s: want the connection, no PUT if that can be told, and no other program from\n%s", tt.target, got.Fix)
 		}
 	}
 }

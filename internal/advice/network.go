@@ -42,8 +42,9 @@ func (a *Adviser) adviseConnection(v records.Violation) Advice {
 		return withhold(v, "it would let a new program use a credential")
 	}
 	advice := Advice{Grant: needed, Fix: v.Fix, Reason: v.Reason}
-	if name, reference := a.presetFor(c); name != "" {
-		reason := addSentence(v.Reason, fmt.Sprintf("The %s preset allows downloads from there, and no uploads.", name))
+	// An endpoint that came near may be from a reload, which a.policy does not have.
+	if name, reference := a.presetFor(c); name != "" && len(v.Policies) == 0 {
+		reason := addSentence(v.Reason, fmt.Sprintf("The %s preset is made for downloading from there.", name))
 		advice = offer(reason, grant.Grant{Presets: []string{reference}})
 	}
 	advice.NeedsPerson = cmp.Or(doubtAboutHost(c.Host), DoubtAboutProgram(c.Binary))

@@ -207,30 +207,43 @@ func (l *Learner) propose() (*Proposal, error) {
 
 // admits refuses a grant that the base forbids its later files to make, as
 // no-network does. One such grant would otherwise spoil the whole proposal.
-func (l *Learner) admits(fix string) error {
-	_, err := l.load(fix)
+func (l *Learner) admits(texts ...string) error {
+	_, err := l.load(texts...)
 	if problems, ok := errors.AsType[policies.Problems](err); ok {
 		return refusal("The base policy does not accept the grant: " + problems[0].Message + ".")
 	}
 	return err
 }
 
-// load merges a proposal with the base. It passes through memory, as a file in
-// /tmp would be within reach of other sandboxes.
-func (l *Learner) load(text string) (*policies.Policy, error) {
-	fd, err := unix.MemfdCreate("proposal", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, fmt.Errorf("hold the proposal in memory: %w", err)
+// load merges proposals with the base.
+func (l *Learner) load(texts ...string) (*policies.Policy, error) {
+	sources := slices.Clone(l.sources)
+	for _, text := range texts {
+		file, err := inMemory(text)
+		if err != nil {
+			return nil, fmt.Errorf("hold the proposal in memory: %w", err)
+		}
+		defer file.Close()
+		sources = append(sources, file.Name())
 	}
-	file := os.NewFile(uintptr(fd), fmt.Sprintf("/proc/self/fd/%d", fd))
-	defer file.Close()
-	if _, err := file.WriteString(text); err != nil {
-		return nil, err
-	}
-	policy, err := policies.Load(append(slices.Clone(l.sources), file.Name())...)
+	policy, err := policies.Load(sources...)
 	if err != nil {
 		return nil, fmt.Errorf("what was learned does not load beside the base policy: %w", err)
 	}
 	policy.Files = l.base.Files
 	return policy, nil
+}
+
+// inMemory stands in for a file in /tmp, which would be within reach of other sandboxes.
+func inMemory(text string) (*os.File, error) {
+	fd, err := unix.MemfdCreate("proposal", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), fmt.Sprintf("/proc/self/fd/%d", fd))
+	if _, err := file.WriteString(text); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
 }

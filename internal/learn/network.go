@@ -32,18 +32,24 @@ func (l *Learner) grantNetwork(v records.Violation) error {
 	if d.Allowed {
 		return nil
 	}
+	v.Policies = d.Policies
 	v.Reason = d.Reason
 	v.Fix = d.Fix
 	offered := l.adviser.Advise(v)
 	if offered.Fix == "" || offered.NeedsPerson != "" {
 		return refusal(cmp.Or(offered.NeedsPerson, offered.Reason))
 	}
-	if err := l.admits(offered.Fix); err != nil {
+	// Two grants for one host can clash, so this is tried beside the others.
+	learned, err := l.grants()
+	if err != nil {
+		return err
+	}
+	if err := l.admits(learned, offered.Fix); err != nil {
 		return err
 	}
 	l.presets.add(offered.Grant.Presets)
-	if endpoints := offered.Grant.Endpoints(); endpoints != nil {
-		l.endpoints[c.Binary] = append(l.endpoints[c.Binary], endpoints...)
+	for _, e := range offered.Grant.Endpoints() {
+		l.endpoints[c.Binary] = append(l.endpoints[c.Binary], e)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/gitconfig"
 	"github.com/sandboxd/sandboxd/internal/paths"
 )
 
@@ -52,58 +54,75 @@ func pathInFile(name, prefix string) string {
 	return fsrules.Resolve(path)
 }
 
-// passGitIdentity copies the caller's git name and email, and nothing else of
-// that configuration, into the private home. There, unlike in variables, a
-// repository's own setting still wins.
-func (p *plan) passGitIdentity(home string) error {
-	var lines string
-	for _, name := range []string{cmp.Or(os.Getenv("XDG_CONFIG_HOME"), p.host.Home+"/.config") + "/git/config", p.host.Home + "/.gitconfig"} {
-		text, _ := os.ReadFile(name) // most people have only one
-		lines += identityLines(string(text))
-	}
-	if lines == "" {
-		return nil
-	}
-	return p.writeForTool(home+"/.gitconfig", []byte("[user]\n"+lines))
-}
+// passGitIdentity is furnishHome's git part, without variables.
+func (p *plan) passGitIdentity(home string) error { return p.passGitConfig(home, nil, environment{}) }
 
-// identityLines picks the lines that set user.name and user.email, and leaves
-// parsing their values to git.
-func identityLines(config string) (lines string) {
-	inUser := false
-	for config = strings.ReplaceAll(strings.TrimPrefix(config, "\ufeff"), "\r\n", "\n"); config != ""; {
-		var line string
-		line, config = cutGitLine(config)
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
-			var section string
-			section, line, _ = strings.Cut(line[1:], "]")
-			inUser = strings.EqualFold(section, "user")
-		}
-		key, _, _ := strings.Cut(line, "=")
-		if key = strings.ToLower(strings.TrimSpace(key)); inUser && (key == "name" || key == "email") {
-			if lines += line + "\n"; strings.HasSuffix(line, `\`) {
-				lines += "\n" // or it could continue into the next key
+// gitVariables change what git stores, and hold no secret.
+const gitVariables = "EMAIL GIT_AUTHOR_DATE GIT_COMMITTER_DATE GIT_DEFAULT_HASH GIT_DEFAULT_REF_FORMAT GIT_TEMPLATE_DIR " +
+	"GIT_ATTR_NOSYSTEM GIT_LFS_SKIP_SMUDGE"
+
+// passGitConfig copies the caller's git configuration, without its secrets,
+// into the private home. There, unlike in variables, a repository's own
+// setting still wins.
+func (p *plan) passGitConfig(home string, files *fsrules.Rules, env environment) error {
+	config := gitconfig.CopyForTool(gitconfig.Sandbox{
+		UserHome: p.host.Home,
+		ToolHome: home,
+		Exposed:  p.exposure(),
+		Readable: func(path string) bool {
+			// Elsewhere in /tmp it also matters who made the file, which the rules do not know.
+			if inSystemTmp(path) && !paths.Within(path, fsrules.Resolve(p.host.Workdir)) {
+				return false
 			}
+			return files != nil && files.Decide(fsrules.Read, path).Allowed
+		},
+	})
+	for _, file := range config.Files {
+		err := p.writeForTool(file.Path, file.Text)
+		if err == nil && file.Executable {
+			err = os.Chmod(file.Path, 0o700)
+		}
+		if err != nil {
+			return fmt.Errorf("copy git's configuration: %w", err)
 		}
 	}
-	return lines
+	for name := range strings.FieldsSeq(gitVariables) {
+		if os.Getenv(name) != "" {
+			config.Variables[name] = os.Getenv(name)
+		}
+	}
+	for name, value := range config.Variables {
+		_, set := env[name]
+		if !set {
+			env[name] = value
+		}
+	}
+	return nil
 }
 
-// cutGitLine cuts off the first line, with those that backslashes join to it.
-func cutGitLine(config string) (line, rest string) {
-	quoted, comment := false, false
-	for i := 0; i < len(config); i++ {
-		switch c := config[i]; {
-		case c == '\n':
-			return config[:i], config[i+1:]
-		case comment:
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case c == '#' || c == ';':
-			comment = !quoted
+// linkRepositoryPaths makes a "~/" in the repository's own configuration lead
+// to the caller's file, for the policy to allow or refuse. git would pass over
+// a missing ignore list or include in silence.
+func (p *plan) linkRepositoryPaths(home *os.Root) {
+	for _, path := range gitconfig.HomePaths(repositoryConfig(p.host.Workdir)) {
+		target := filepath.Join(p.host.Home, path)
+		if unix.Access(target, unix.F_OK) == nil && p.makeDirForTool(home, filepath.Dir(path)) == nil {
+			_ = home.Symlink(target, path) // a file of ours keeps its name
 		}
 	}
-	return config, ""
+}
+
+// repositoryConfig returns the configuration file of the repository that dir is in, or "".
+func repositoryConfig(dir string) string {
+	for ; dir != "/"; dir = filepath.Dir(dir) {
+		info, err := os.Stat(dir + "/.git")
+		if err != nil {
+			continue
+		}
+		if info.IsDir() {
+			return dir + "/.git/config"
+		}
+		return cmp.Or(mainGitDir(dir), pathInFile(dir+"/.git", "gitdir: "), dir+"/.git") + "/config"
+	}
+	return ""
 }

@@ -68,13 +68,21 @@ func isTrue(value string) bool {
 	return value != "" && !hasWord("0 false no off", strings.ToLower(value))
 }
 
-// readFile never waits: a tool may have left a FIFO under the name.
 func readFile(path string) ([]byte, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	file, err := openFile(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
+	return readOpened(file)
+}
+
+// openFile never waits: a tool may have left a FIFO under the name.
+func openFile(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+}
+
+func readOpened(file *os.File) ([]byte, error) {
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err

@@ -24,6 +24,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/descriptors"
 	"github.com/sandboxd/sandboxd/internal/gate"
 	"github.com/sandboxd/sandboxd/internal/gateway"
 	"github.com/sandboxd/sandboxd/internal/notify"
@@ -67,7 +68,7 @@ type Config struct {
 
 	Report     func(records.Violation)
 	Warn       func(string)
-	Incomplete func()      // something may have been blocked without a record
+	Incomplete func()      // something may have been blocked without a record; ends the run under on_violation: kill
 	Failed     func(error) // no further call will be answered
 }
 
@@ -82,6 +83,9 @@ type Broker struct {
 	halted   atomic.Bool
 	answers  sync.WaitGroup // whatever may still use the listener
 	waiting  atomic.Int32
+	budget   *descriptors.Account
+	// markIncomplete is Incomplete without the end of the run.
+	markIncomplete func()
 
 	// These belong to the answering thread.
 	started  bool
@@ -107,6 +111,10 @@ func Start(config Config) (*Broker, error) {
 		closeAll(b.stop, b.ownFDs, config.Listener)
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
+	b.failClosed()
+	b.budget = descriptors.Open(config.Dedicated)
+	b.Dialer.Budget = b.budget
+	b.Dialer.OverBudget = b.reportDialRefused
 	b.own.init(b)
 	b.rules.Store(config.Network)
 	b.lineage.init(config.Network, config.Reloads)
@@ -151,7 +159,7 @@ func (b *Broker) Close() {
 	// A call can be stuck on a dead file server. Its descriptors then stay open,
 	// since closing them could point it at someone else's.
 	if !waitAtMost(&b.answers, time.Second) {
-		b.Incomplete()
+		b.markIncomplete()
 		return
 	}
 	b.growing.checkAll(b)
@@ -159,6 +167,7 @@ func (b *Broker) Close() {
 	b.net.close()
 	b.own.close()
 	closeAll(b.stop, b.ownFDs, b.Listener)
+	b.budget.Close()
 }
 
 func waitAtMost(group *sync.WaitGroup, limit time.Duration) bool {

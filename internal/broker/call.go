@@ -3,10 +3,12 @@ package broker
 import (
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandboxd/sandboxd/internal/descriptors"
 	"github.com/sandboxd/sandboxd/internal/notify"
 	"github.com/sandboxd/sandboxd/internal/proc"
 	"github.com/sandboxd/sandboxd/records"
@@ -23,10 +25,12 @@ const (
 // call is one trapped system call.
 type call struct {
 	notify.Call
-	b      *Broker
-	name   string
-	status proc.Fields // read on first use
-	fds    []int       // closed with the call
+	b        *Broker
+	name     string
+	status   proc.Fields          // read on first use
+	fds      []int                // closed with the call
+	leases   []*descriptors.Lease // released with the call
+	recorded bool                 // the call has a violation
 }
 
 type replyKind uint8
@@ -71,6 +75,10 @@ func give(fd int, closeOnExec bool) reply {
 
 func (c *call) finish(r reply) {
 	defer c.release()
+	// inotify_init has an EMFILE of its own, for the user's limit on instances.
+	if ranOut(r.errno) && !strings.HasPrefix(c.name, "inotify_init") {
+		c.cannotJudge()
+	}
 	switch l := c.b.listener; {
 	case c.b.halted.Load():
 	case r.kind == replyProceed:
@@ -91,15 +99,34 @@ func (c *call) finish(r reply) {
 func (c *call) release() {
 	closeAll(c.fds...)
 	c.fds = nil
+	for _, lease := range c.leases {
+		lease.Release()
+	}
+	c.leases = nil
 }
 
 // keep closes fd when the call ends.
 func (c *call) keep(fd int, err error) (int, error) {
+	if ranOut(err) {
+		c.cannotJudge()
+	}
 	if err != nil {
 		return -1, err
 	}
 	c.fds = append(c.fds, fd)
+	// A chain of links can make one call open far more than the reserve.
+	if len(c.fds) > judgingReserve {
+		if err := c.leaseForCall(1); err != nil {
+			return -1, err
+		}
+	}
 	return fd, nil
+}
+
+func (c *call) leaseForCall(count int) error {
+	lease, err := c.lease(count)
+	c.leases = append(c.leases, lease)
+	return err
 }
 
 // int returns an int argument. The kernel ignores the register's upper half.
@@ -155,6 +182,7 @@ func (c *call) binary() string {
 func (c *call) report(v records.Violation) {
 	v.Binary, v.PID = c.binary(), c.pid()
 	if c.live() {
+		c.recorded = true
 		c.b.Report(v)
 	}
 }
@@ -162,10 +190,23 @@ func (c *call) report(v records.Violation) {
 // later finishes the call in a goroutine, so that it cannot hold up the rest.
 // With asTool, that runs under the tool's identity.
 func (c *call) later(asTool bool, work func() reply) reply {
-	if c.b.waiting.Add(1) > maxWaiting {
-		c.b.waiting.Add(-1)
-		return result(unix.EAGAIN)
+	if err := c.makeRoomToWait(); err != nil {
+		return result(err)
 	}
+	return c.finishLater(asTool, work)
+}
+
+func (c *call) makeRoomToWait() error {
+	if c.b.waiting.Load() >= maxWaiting {
+		c.report(limitViolation("waiting_calls", "The sandbox already has as many calls waiting as sandboxd holds at once."))
+		return unix.EAGAIN
+	}
+	return c.leaseForCall(len(c.fds) + waitingCost)
+}
+
+// finishLater is later, once there is room.
+func (c *call) finishLater(asTool bool, work func() reply) reply {
+	c.b.waiting.Add(1)
 	c.b.answers.Add(1)
 	run := func(err error) {
 		defer c.b.answers.Done()

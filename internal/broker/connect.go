@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandboxd/sandboxd/internal/descriptors"
 	"github.com/sandboxd/sandboxd/internal/relay"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/records"
@@ -23,6 +24,7 @@ const (
 // attempt is a connect that is under way in a goroutine, which owns the socket.
 type attempt struct {
 	blocks bool
+	lease  *descriptors.Lease // for the socket
 	done   chan struct{}
 	err    error // set before done closes
 }
@@ -55,8 +57,9 @@ func (k *keeper) settle(s *socket, fd int, err error) reply {
 	if err == nil || errors.Is(err, unix.EINPROGRESS) || k.sockets[s.inode] != s {
 		delete(k.sockets, s.inode)
 		unix.Close(fd)
+		s.attempt.lease.Release()
 	} else {
-		k.sockets[s.inode] = &socket{fd: fd, inode: s.inode, kind: s.kind, family: s.family, bound: s.bound, path: s.path}
+		k.sockets[s.inode] = &socket{fd: fd, lease: s.attempt.lease, inode: s.inode, kind: s.kind, family: s.family, bound: s.bound, path: s.path}
 	}
 	return result(err)
 }
@@ -83,16 +86,48 @@ func (c *call) rejoin(s *socket) reply {
 
 // attempt runs work, which must end the attempt, in a goroutine.
 func (c *call) attempt(s *socket, asTool bool, work func(fd int) reply) reply {
-	if !c.live() || c.b.waiting.Load() >= maxWaiting {
+	if !c.live() {
 		return result(unix.EAGAIN)
+	}
+	if err := c.makeRoomToWait(); err != nil {
+		return result(err)
 	}
 	// The attempt takes the keeper's copy and closes it when it ends, so that
 	// the tool's own close is the last.
 	fd := s.fd
 	c.b.kept.mu.Lock()
-	s.fd, s.attempt = -1, &attempt{blocks: relay.Blocks(fd), done: make(chan struct{})}
+	s.attempt = &attempt{blocks: relay.Blocks(fd), lease: s.lease, done: make(chan struct{})}
+	s.fd = -1
+	s.lease = nil
 	c.b.kept.mu.Unlock()
-	return c.later(asTool, func() reply { return work(fd) })
+	return c.finishLater(asTool, func() reply { return work(fd) })
+}
+
+// attemptConnection is attempt for a connection whose other end we will hold.
+// work gets the lease for that end.
+func (c *call) attemptConnection(s *socket, work func(fd int, ourEnd *descriptors.Lease) reply) reply {
+	if c.b.net.connections.Load() >= maxConnections {
+		c.report(limitViolation("connections", "The sandbox already has as many connections open as sandboxd carries at once; close some first."))
+		return result(unix.EAGAIN)
+	}
+	// Asking for all of it first gives a refusal that names the caller.
+	room, err := c.leaseAfterSweep(connectingCost)
+	if err != nil {
+		return result(err)
+	}
+	room.Release()
+	ourEnd, err := c.lease(1)
+	if err != nil {
+		return result(err)
+	}
+	r := result(unix.EBADF) // the sweep found that the tool has closed it
+	if s.fd >= 0 {
+		r = c.attempt(s, false, func(fd int) reply { return work(fd, ourEnd) })
+	}
+	if r.kind != replyLater {
+		ourEnd.Release()
+	}
+	return r
 }
 
 func (c *call) connectTCP(s *socket, asked address) reply {
@@ -128,7 +163,9 @@ func (c *call) connectTCP(s *socket, asked address) reply {
 		}
 	}
 	if n.names.IsResolver(to) {
-		return c.attempt(s, false, func(fd int) reply { return c.b.kept.settle(s, fd, c.b.serveLookups(fd)) })
+		return c.attemptConnection(s, func(fd int, ourEnd *descriptors.Lease) reply {
+			return c.b.kept.settle(s, fd, c.b.serveLookups(fd, ourEnd))
+		})
 	}
 	switch _, foreign := listening(); {
 	case !foreign:
@@ -139,30 +176,25 @@ func (c *call) connectTCP(s *socket, asked address) reply {
 	return result(unix.EACCES)
 }
 
-func (b *Broker) serveLookups(fd int) error {
-	if b.net.connections.Load() >= maxConnections {
-		return unix.EAGAIN
-	}
+func (b *Broker) serveLookups(fd int, ourEnd *descriptors.Lease) error {
 	conn, err := b.net.door.Join(fd)
-	if err == nil {
-		b.net.connections.Add(1)
-		go func() {
-			defer b.net.connections.Add(-1)
-			b.net.names.Serve(conn)
-		}()
+	if err != nil {
+		ourEnd.Release()
+		return err
 	}
-	return err
+	ourEnd.TieTo(conn)
+	b.net.connections.Add(1)
+	go func() {
+		defer b.net.connections.Add(-1)
+		b.net.names.Serve(conn)
+	}()
+	return nil
 }
 
 // relay dials first, so that a server that is down refuses the tool's connect.
 func (c *call) relay(s *socket, asked address, r route) reply {
 	n := &c.b.net
-	if n.connections.Load() >= maxConnections {
-		c.report(records.Violation{Kind: records.Limit, Operation: "connections", Target: "connections",
-			Reason: "The sandbox already has as many connections open as sandboxd carries at once; close some first."})
-		return result(unix.EAGAIN)
-	}
-	return c.attempt(s, false, func(fd int) reply {
+	return c.attemptConnection(s, func(fd int, ourEnd *descriptors.Lease) reply {
 		n.connections.Add(1)
 		var upstream *net.TCPConn
 		dialing := &attempt{done: make(chan struct{})}
@@ -181,6 +213,7 @@ func (c *call) relay(s *socket, asked address, r route) reply {
 			var tool *net.TCPConn
 			if err = dialing.err; err == nil {
 				if tool, err = connect(); err == nil {
+					ourEnd.TieTo(tool)
 					r.carry(tool, upstream, s.inode)
 					return nil
 				}
@@ -189,6 +222,7 @@ func (c *call) relay(s *socket, asked address, r route) reply {
 				upstream.Close()
 			}
 			n.connections.Add(-1)
+			ourEnd.Release()
 			return err
 		}
 
@@ -201,13 +235,20 @@ func (c *call) relay(s *socket, asked address, r route) reply {
 			early = nil
 		}
 		var held *relay.Held
+		var holding *descriptors.Lease
 		if early != nil {
+			holding = c.b.budget.Take(holdCost)
+		}
+		if holding != nil {
 			held, _ = relay.Hold(fd) // failing that, the call just waits
 		}
 		if held == nil {
+			holding.Release()
 			return c.b.kept.settle(s, fd, join(func() (*net.TCPConn, error) { return n.door.Join(fd) }))
 		}
 		go func() {
+			defer holding.Release()
+			defer s.attempt.lease.Release()
 			defer unix.Close(fd)
 			// The outcome is published first, as the tool may ask the moment it wakes.
 			<-dialing.done

@@ -239,6 +239,7 @@ func (c *call) sendBatch(s *socket, at, count uint64) reply {
 		if err == nil {
 			r = c.send(s, m)
 		}
+		c.release() // each message can name a file
 		if r.errno == 0 {
 			r = result(c.store(m.header+headerSize, binary.NativeEndian.AppendUint32(nil, uint32(r.value))))
 		}

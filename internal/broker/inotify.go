@@ -18,7 +18,7 @@ const spareInotify = 8
 // lock at an offset of their own that shows in fdinfo. Taking one for another
 // is harmless: all are the tool's, and every watch is judged.
 type inotifyCopies struct {
-	byMark  map[int64]int
+	byMark  map[int64]leasedFD
 	marks   int64
 	sweepAt int
 	// recent saves reading fdinfo, which lists every watch, for each new one.
@@ -45,9 +45,10 @@ func (k *keeper) sweepInotify() {
 			open[inotifyMark(pid, fd)] = true
 		}
 	})
-	maps.DeleteFunc(k.inotify.byMark, func(mark int64, fd int) bool {
+	maps.DeleteFunc(k.inotify.byMark, func(mark int64, instance leasedFD) bool {
 		if !open[mark] {
-			go closeAll(fd) // closing one takes milliseconds
+			instance.lease.Release()
+			go closeAll(instance.fd) // closing one takes milliseconds
 		}
 		return !open[mark]
 	})
@@ -57,21 +58,27 @@ func (k *keeper) sweepInotify() {
 func (c *call) inotifyInit(flags int) reply {
 	copies := &c.b.kept.inotify
 	if copies.byMark == nil {
-		copies.byMark, copies.recent, copies.sweepAt = map[int64]int{}, map[[2]int]int64{}, spareInotify
+		copies.byMark, copies.recent, copies.sweepAt = map[int64]leasedFD{}, map[[2]int]int64{}, spareInotify
 	}
 	if len(copies.byMark) >= copies.sweepAt {
 		c.b.kept.sweepInotify()
 	}
+	lease, err := c.leaseAfterSweep(1)
+	if err != nil {
+		return result(err)
+	}
 	fd, err := unix.InotifyInit1(flags | unix.IN_CLOEXEC)
 	if err != nil {
+		lease.Release()
 		return result(err)
 	}
 	copies.marks++
 	if err := unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: copies.marks, Len: 1}); err != nil {
-		unix.Close(fd)
+		leasedFD{fd, lease}.close()
 		return result(err)
 	}
-	copies.byMark[copies.marks], copies.recent = fd, map[[2]int]int64{}
+	copies.byMark[copies.marks] = leasedFD{fd, lease}
+	clear(copies.recent)
 	return give(fd, flags&unix.IN_CLOEXEC != 0)
 }
 
@@ -109,7 +116,7 @@ func (c *call) inotifyWatch(fd int, a at, mask uint32) reply {
 	}
 	var watch int
 	r := c.perform(func() (err error) {
-		watch, err = unix.InotifyAddWatch(instance, ownLink(f.fd), mask&^unix.IN_DONT_FOLLOW)
+		watch, err = unix.InotifyAddWatch(instance.fd, ownLink(f.fd), mask&^unix.IN_DONT_FOLLOW)
 		return err
 	})
 	if r.errno != 0 {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 	"sync"
@@ -8,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandboxd/sandboxd/internal/descriptors"
 	"github.com/sandboxd/sandboxd/internal/proc"
 )
 
@@ -42,7 +44,8 @@ const (
 
 // socket is our copy of one of the tool's. Only the answering thread touches it.
 type socket struct {
-	fd      int // -1 once only the outcome of its attempt is left
+	fd      int                // -1 once only the outcome of its attempt is left
+	lease   *descriptors.Lease // goes with fd
 	inode   uint64
 	kind    socketKind
 	family  int
@@ -96,6 +99,7 @@ func (k *keeper) find(match func(*socket) bool) *socket {
 func (s *socket) close() {
 	closeAll(s.fd)
 	s.fd = -1
+	s.lease.Release()
 	if s.standIn != nil {
 		s.standIn.close()
 	}
@@ -111,6 +115,9 @@ func (k *keeper) release(s *socket) {
 // socketInode identifies the socket behind one of the caller's descriptors.
 func (c *call) socketInode(fd int) (uint64, error) {
 	link, err := readlinkAt(unix.AT_FDCWD, c.fdPath(fd))
+	if errors.Is(err, unix.EACCES) {
+		return 0, err // the process has closed its /proc entry to us
+	}
 	if err != nil {
 		return 0, unix.EBADF
 	}
@@ -182,7 +189,7 @@ func (k *keeper) close() {
 	for _, s := range k.sockets {
 		s.close()
 	}
-	for _, fd := range k.inotify.byMark {
-		unix.Close(fd)
+	for _, instance := range k.inotify.byMark {
+		unix.Close(instance.fd)
 	}
 }

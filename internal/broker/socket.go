@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -65,18 +66,15 @@ func (n *network) close() {
 func (c *call) socket(family, typeAndFlags, protocol int) reply {
 	kind, inet := typeAndFlags&^socketFlags, family == unix.AF_INET || family == unix.AF_INET6
 	s := &socket{family: family}
-	var err error
 	switch {
 	// MPTCP would open further paths on its own. Plain TCP is its fallback anyway.
 	case inet && kind == unix.SOCK_STREAM && (protocol == 0 || protocol == unix.IPPROTO_TCP || protocol == unix.IPPROTO_MPTCP):
 		s.kind = tcpSocket
-		s.fd, err = unix.Socket(family, typeAndFlags|unix.SOCK_CLOEXEC, 0)
+		protocol = 0
 	case family == unix.AF_UNIX && (kind == unix.SOCK_STREAM || kind == unix.SOCK_SEQPACKET):
 		s.kind = unixSocket
-		s.fd, err = unix.Socket(family, typeAndFlags|unix.SOCK_CLOEXEC, protocol)
 	case kind == unix.SOCK_DGRAM && (inet && (protocol == 0 || protocol == unix.IPPROTO_UDP) || family == unix.AF_UNIX):
 		s.kind = datagramSocket
-		s.fd, s.standIn, err = c.newStandIn(family, typeAndFlags&unix.SOCK_NONBLOCK != 0)
 	case family == unix.AF_NETLINK && protocol == unix.NETLINK_ROUTE:
 		return proceed() // lists interfaces; changing them takes a capability
 	case family == unix.AF_NETLINK && protocol == unix.NETLINK_AUDIT:
@@ -84,13 +82,42 @@ func (c *call) socket(family, typeAndFlags, protocol int) reply {
 	default:
 		return c.refuseSocket(family, kind, protocol)
 	}
-	if err == nil {
-		err = c.b.kept.add(s)
+	if err := c.makeSocket(s, typeAndFlags, protocol); err != nil {
+		return result(err)
 	}
-	if err != nil {
+	if err := c.b.kept.add(s); err != nil {
+		c.report(limitViolation("sockets", "The sandbox already has as many unconnected sockets as sandboxd keeps at once; close some first."))
 		return result(err)
 	}
 	return give(s.fd, typeAndFlags&unix.SOCK_CLOEXEC != 0)
+}
+
+func (c *call) makeSocket(s *socket, typeAndFlags, protocol int) (err error) {
+	cost := 1
+	if s.kind == datagramSocket {
+		cost = standInCost
+	}
+	s.lease, err = c.leaseAfterSweep(cost)
+	if err != nil {
+		return err
+	}
+	if s.kind == datagramSocket {
+		s.fd, s.standIn, err = c.newStandIn(s.family, typeAndFlags&unix.SOCK_NONBLOCK != 0)
+	} else {
+		s.fd, err = unix.Socket(s.family, typeAndFlags|unix.SOCK_CLOEXEC, protocol)
+	}
+	if err != nil {
+		s.lease.Release()
+	}
+	return err
+}
+
+// noSocket fails a call whose descriptor we could not identify.
+func (c *call) noSocket(err error) reply {
+	if errors.Is(err, unix.EACCES) {
+		c.cannotJudge()
+	}
+	return result(err)
 }
 
 func (c *call) refuseSocket(family, kind, protocol int) reply {
@@ -125,7 +152,7 @@ func (c *call) socketPair(family, typeAndFlags int, out uint64) reply {
 func (c *call) connect() reply {
 	s, _, err := c.keptSocket()
 	if err != nil {
-		return result(err)
+		return c.noSocket(err)
 	}
 	to, err := c.readAddress(c.Args[1], c.int(2))
 	switch {
@@ -178,7 +205,7 @@ func (c *call) listen(backlog int) reply {
 	s, id, err := c.keptSocket()
 	switch {
 	case err != nil:
-		return result(err)
+		return c.noSocket(err)
 	case s == nil && (c.b.net.listeners[id] || c.b.net.unix.listening(id)):
 		return result(nil) // only the backlog would change
 	case s == nil || s.attempt != nil:

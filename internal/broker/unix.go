@@ -36,7 +36,7 @@ type unixListeners struct {
 }
 
 type heldSocket struct {
-	fd     int
+	leasedFD
 	socket uint64
 }
 
@@ -72,16 +72,32 @@ func (u *unixListeners) track(s *socket) (err error) {
 		}
 		u.files, u.abstract = map[inode]heldSocket{}, map[abstractName]uint64{}
 	}
-	if len(u.files)+len(u.abstract) > u.pruneAt {
-		live := u.live()
-		maps.DeleteFunc(u.abstract, func(_ abstractName, id uint64) bool { return !live[id] })
-		maps.DeleteFunc(u.files, func(_ inode, held heldSocket) bool { return !live[held.socket] && unix.Close(held.fd) == nil })
-		if u.pruneAt = 2*len(live) + firstSweep; len(live) >= maxKept {
-			u.pruneAt = 0
-			return unix.EMFILE
+	return unix.EpollCtl(u.epoll, unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{})
+}
+
+func (u *unixListeners) count() int { return len(u.files) + len(u.abstract) }
+
+func (u *unixListeners) full() bool {
+	if u.count() >= u.pruneAt {
+		u.prune()
+	}
+	return u.count() >= maxKept
+}
+
+// prune forgets the listeners that have closed.
+func (u *unixListeners) prune() {
+	if u.epoll < 0 {
+		return
+	}
+	live := u.live()
+	maps.DeleteFunc(u.abstract, func(_ abstractName, id uint64) bool { return !live[id] })
+	for id, held := range u.files {
+		if !live[held.socket] {
+			held.close()
+			delete(u.files, id)
 		}
 	}
-	return unix.EpollCtl(u.epoll, unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{})
+	u.pruneAt = min(2*len(live)+firstSweep, maxKept)
 }
 
 func (u *unixListeners) close() {
@@ -154,6 +170,10 @@ func (b *Broker) bindBeneath(dir, sock int, name string) error {
 
 func (c *call) listenUnix(s *socket, backlog int) reply {
 	u := &c.b.net.unix
+	if u.full() {
+		c.report(limitViolation("sockets", "The sandbox already listens on as many Unix sockets as sandboxd keeps at once; close some first."))
+		return result(unix.EMFILE)
+	}
 	r := c.perform(func() error { return unix.Listen(s.fd, backlog) })
 	if r.errno != 0 {
 		return r
@@ -166,7 +186,9 @@ func (c *call) listenUnix(s *socket, backlog int) reply {
 		u.abstract[abstractName{bound.name, socketType(s.fd)}] = s.inode
 	} else if f, err := c.findNamed(unix.AT_FDCWD, s.path, unix.AT_SYMLINK_NOFOLLOW); err == nil && c.leadsTo(&f, s) {
 		if fd, err := dup(f.fd); err == nil {
-			u.files[inodeOf(&f.stat)] = heldSocket{fd, s.inode}
+			// The file takes the place of our copy of the socket.
+			u.files[inodeOf(&f.stat)] = heldSocket{leasedFD{fd, s.lease}, s.inode}
+			s.lease = nil
 		}
 	}
 	return r

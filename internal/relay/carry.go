@@ -35,7 +35,7 @@ func Carry(tool, upstream *net.TCPConn, allowed netrules.Decision, deny func(net
 	received := make(chan struct{})
 	go func() {
 		defer close(received)
-		if _, err := io.Copy(tool, upstream); err != nil {
+		if err := copyStream(tool, upstream); err != nil {
 			abort() // a broken stream must not look like a complete one
 		}
 		_ = tool.CloseWrite()
@@ -51,7 +51,7 @@ func Carry(tool, upstream *net.TCPConn, allowed netrules.Decision, deny func(net
 	}
 	_, err := start.held.WriteTo(upstream)
 	if err == nil {
-		_, err = io.Copy(upstream, tool)
+		err = copyStream(upstream, tool)
 	}
 	// If it is the server that broke off, that shows in the other direction,
 	// after any reply that it sent first.

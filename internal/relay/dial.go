@@ -8,6 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/internal/descriptors"
 	"github.com/sandboxd/sandboxd/netrules"
 )
 
@@ -25,6 +28,9 @@ type Dialer struct {
 	Lookup func(ctx context.Context, name string) ([]netip.Addr, error)
 	// Proxy picks the company's proxy. Nil means none.
 	Proxy ProxyFunc
+	// Budget pays for every socket, and OverBudget hears when it cannot.
+	Budget     *descriptors.Account
+	OverBudget func()
 
 	// connect lets tests of the address rules run with no way to dial.
 	connect func(ctx context.Context, addrs []netip.Addr, port uint16) (*net.TCPConn, error)
@@ -38,6 +44,24 @@ func (d Denied) Error() string { return d.Reason }
 // Dial resolves an allowed host once, checks every address, and dials only
 // what it checked. A name that answers differently next time gains nothing.
 func (d Dialer) Dial(ctx context.Context, host netrules.Host, port uint16, allowed netrules.Decision) (*net.TCPConn, error) {
+	lasting := d.Budget.Take(1)
+	spare := d.Budget.Take(1) // a lookup asks two questions at once
+	defer spare.Release()
+	if lasting == nil || spare == nil {
+		lasting.Release()
+		d.OverBudget()
+		return nil, unix.ENOBUFS
+	}
+	conn, err := d.dial(ctx, host, port, allowed)
+	if conn == nil {
+		lasting.Release()
+	} else {
+		lasting.TieTo(conn)
+	}
+	return conn, err
+}
+
+func (d Dialer) dial(ctx context.Context, host netrules.Host, port uint16, allowed netrules.Decision) (*net.TCPConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	route, err := d.Route(allowed)
@@ -54,7 +78,7 @@ func (d Dialer) Dial(ctx context.Context, host netrules.Host, port uint16, allow
 	case d.connect != nil:
 		return d.connect(ctx, addrs, port)
 	}
-	return dialFirst(ctx, addrs, port)
+	return d.dialFirst(ctx, addrs, port)
 }
 
 func (d Dialer) checkedAddresses(ctx context.Context, host netrules.Host, allowed netrules.Decision) (addrs []netip.Addr, err error) {
@@ -104,7 +128,7 @@ func (d Dialer) lookup(ctx context.Context, name string) ([]netip.Addr, error) {
 
 // dialFirst returns the first connection that succeeds. net.Dialer does the
 // same only for a name that it resolves itself, after our check.
-func dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) (*net.TCPConn, error) {
+func (d Dialer) dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) (*net.TCPConn, error) {
 	dial := func(addr netip.Addr) (*net.TCPConn, error) {
 		return new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, netip.AddrPortFrom(addr.Unmap(), port))
 	}
@@ -112,7 +136,8 @@ func dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) (*net.TCPCo
 		return dial(addrs[0])
 	}
 	won, failed := make(chan *net.TCPConn), make(chan error, len(addrs))
-	attempt := func(addr netip.Addr) {
+	attempt := func(addr netip.Addr, lease *descriptors.Lease) {
+		defer lease.Release()
 		conn, err := dial(addr)
 		if err != nil {
 			failed <- err
@@ -129,8 +154,17 @@ func dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) (*net.TCPCo
 	for started := 0; len(errs) < len(addrs); {
 		var next <-chan time.Time
 		if started < len(addrs) {
-			go attempt(addrs[started])
-			started, next = started+1, time.After(headStart)
+			next = time.After(headStart)
+			// A name can have any number of addresses that never answer. Dial has paid for two at once.
+			var lease *descriptors.Lease
+			paid := started-len(errs) < 2
+			if !paid {
+				lease = d.Budget.Take(1)
+			}
+			if paid || lease != nil {
+				go attempt(addrs[started], lease)
+				started++
+			}
 		}
 		select {
 		case conn := <-won:

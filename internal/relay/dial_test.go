@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandboxd/sandboxd/internal/descriptors"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/policies"
 )
@@ -59,6 +60,7 @@ func addresses(list string) (addrs []netip.Addr) {
 // offline returns a Dialer whose lookups give the answers in turn, and which
 // notes what it would dial instead of dialling.
 func offline(answers ...string) (d Dialer, dialled *[]netip.Addr) {
+	d.Budget = descriptors.Open(true)
 	dialled = new([]netip.Addr)
 	d.Lookup = func(context.Context, string) ([]netip.Addr, error) {
 		if len(answers) == 0 {
@@ -137,10 +139,10 @@ func TestDialFirstMovesOnFromAnAddressThatRefuses(t *testing.T) {
 	up, err := net.Listen("tcp4", fmt.Sprint("127.0.0.2:", port))
 	must(t, err)
 	defer up.Close()
-	if _, err := dialFirst(t.Context(), addresses("127.0.0.1"), uint16(port)); !errors.Is(err, unix.ECONNREFUSED) {
+	if _, err := (Dialer{}).dialFirst(t.Context(), addresses("127.0.0.1"), uint16(port)); !errors.Is(err, unix.ECONNREFUSED) {
 		t.Errorf("got %v, want a refusal", err)
 	}
-	conn, err := dialFirst(t.Context(), addresses("127.0.0.1 127.0.0.2"), uint16(port))
+	conn, err := Dialer{}.dialFirst(t.Context(), addresses("127.0.0.1 127.0.0.2"), uint16(port))
 	must(t, err)
 	conn.Close()
 }

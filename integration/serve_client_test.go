@@ -184,6 +184,7 @@ type streamLine struct {
 	Type, Data, Target, ID string
 	RunID                  string `json:"run_id"`
 	Result                 json.RawMessage
+	DataBase64             []byte `json:"data_base64"`
 }
 
 // stream starts a script, and returns how to await the next line of a type.

@@ -81,6 +81,7 @@ func TestServeBoundsItsQueue(t *testing.T) {
 		queued := s.later("POST /v1/runs", shellRequest("agent", "echo $V"))
 		withdrawn := s.later("POST /v1/runs", shellRequest("agent", ": >ran", `"run_id": "w"`))
 		s.awaitHealth(`"running":1,"queued":2`)
+		s.expect("GET /v1/health", "", http.StatusServiceUnavailable, `"busy"`)
 		s.expect("POST /v1/runs", shellRequest("agent", ": >ran", `"stdin": "`+strings.Repeat("x", 4<<20)+`"`), http.StatusTooManyRequests, "busy")
 		s.expect("DELETE /v1/runs/w", "", http.StatusAccepted)
 		s.result(withdrawn(http.StatusOK, "cancelled")).ends(125, "error")

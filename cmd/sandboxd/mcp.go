@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxd/sandboxd/internal/mcp"
+	"github.com/sandboxd/sandboxd/internal/recordfile"
 	"github.com/sandboxd/sandboxd/launcher"
 )
 
@@ -63,11 +64,8 @@ func (f *runFlags) prepareMCP(cmd *cobra.Command, server []string) error {
 	if err := f.prepare(cmd); err != nil {
 		return err
 	}
-	if records, ok := f.spec.Records.(*os.File); ok {
-		theirs, _ := records.Stat()
-		if ours, _ := os.Stdout.Stat(); os.SameFile(ours, theirs) {
-			return errors.New("--records cannot be stdout, which carries the protocol")
-		}
+	if records, ok := f.spec.Records.(*recordfile.File); ok && records.Is(os.Stdout) {
+		return errors.New("--records cannot be stdout, which carries the protocol")
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -197,33 +196,9 @@ func parseHosts(pins []string) (map[string][]netip.Addr, error) {
 	return hosts, nil
 }
 
-func openRecords(name string) (*os.File, error) {
-	// A socket cannot be opened again by its /dev/fd name.
-	if number, ok := strings.CutPrefix(name, "/dev/fd/"); ok {
-		fd, err := strconv.Atoi(number)
-		// What we inherited is not close-on-exec; the runtime's own descriptors are.
-		if flags, errFD := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil || errFD != nil || flags&unix.FD_CLOEXEC != 0 {
-			return nil, fmt.Errorf("--records %s: that descriptor is not open", name)
-		}
-		return os.NewFile(uintptr(fd), name), nil
-	}
-	flags := os.O_WRONLY | os.O_APPEND | os.O_CREATE
-	if !strings.HasPrefix(name, "/dev/") && !strings.HasPrefix(name, "/proc/") {
-		flags |= unix.O_NOFOLLOW // an earlier tool may have left a link under this name
-	}
-	file, err := os.OpenFile(name, flags, 0o600)
-	if errors.Is(err, unix.ELOOP) {
-		return nil, fmt.Errorf("--records %q is a symlink, which a tool could have planted; name the real file", name)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("--records: %w", err)
-	}
-	return file, nil
-}
-
 func (f *runFlags) show(result *launcher.Result) error {
 	if f.json {
-		if err := printJSON(f.output.With(result)); err != nil {
+		if err := f.output.WriteResult(os.Stdout, result); err != nil {
 			return err
 		}
 		return exitStatus(result.ExitCode)

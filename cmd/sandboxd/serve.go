@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/sandboxd/sandboxd/internal/recordfile"
 	"github.com/sandboxd/sandboxd/internal/server"
 )
 
@@ -18,7 +19,7 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve --socket PATH --policies DIR",
 		Short: "Run commands for clients, over HTTP on a Unix socket",
-		Long:  "Run commands for clients, over HTTP on a Unix socket.\n\nGET /v1/openapi.json describes the routes. SIGTERM lets runs finish; a second one ends them.",
+		Long:  "Run commands for clients, over HTTP on a Unix socket.\n\nGET /v1/openapi.json describes the routes. SIGTERM lets runs finish; a second one ends them.\nSIGHUP reopens the records file.",
 		Example: "  sandboxd serve --socket api.sock --policies policies --root projects\n" +
 			`  curl --unix-socket api.sock localhost/v1/runs -d '{"policy": "agent", "argv": ["make", "test"]}'`,
 		Args: cobra.NoArgs,
@@ -30,17 +31,21 @@ func serveCommand() *cobra.Command {
 				return err
 			}
 			if records != "" {
-				if config.Records, err = openRecords(records); err != nil {
+				if config.Records, err = recordfile.Open(records); err != nil {
 					return err
 				}
 			}
 			signals := make(chan os.Signal, 2)
 			signal.Notify(signals, unix.SIGTERM, unix.SIGINT)
+			reopenOnHangup(config.Records)
 			s, err := server.Listen(config)
 			if err != nil {
 				return err
 			}
 			say("listening on " + config.Socket)
+			if s.Warning != "" {
+				say("warning: " + s.Warning)
+			}
 			return s.Serve(signals)
 		},
 	}
@@ -56,4 +61,21 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&config.CgroupParent, "cgroup-parent", "", "a delegated cgroup `directory` to create each run's under")
 	flags.BoolVar(&config.NoFallback, "no-fallback", false, "refuse a run if a limit could only be watched")
 	return cmd
+}
+
+// reopenOnHangup keeps the signal that log rotation sends from ending us, with
+// a records file or without.
+func reopenOnHangup(records *recordfile.File) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, unix.SIGHUP)
+	if records == nil {
+		return
+	}
+	go func() {
+		for range hangups {
+			if err := records.Reopen(); err != nil {
+				say("warning: " + err.Error())
+			}
+		}
+	}()
 }

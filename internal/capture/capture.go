@@ -51,15 +51,3 @@ func writeStream(out *bufio.Writer, name string, stream *Buffer) {
 	}
 	_ = out.WriteByte('"')
 }
-
-// Result is a run's result with its output.
-type Result struct {
-	*launcher.Result
-	Stdout string `json:"stdout"`
-	Stderr string `json:"stderr"`
-}
-
-// With joins the output so far to a result.
-func (o *Output) With(result *launcher.Result) Result {
-	return Result{result, o.stdout.String(), o.stderr.String()}
-}

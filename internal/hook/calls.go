@@ -115,9 +115,9 @@ func describe(in io.Reader) (string, error) {
 	for i := 0; end != nil && i < len(violations); i++ {
 		violations[i].Count = end.Repeats[violations[i].Seq]
 	}
-	text := records.Summary(violations)
+	text := end.Summary(violations)
 	if len(text) > maxContextBytes {
-		text = strings.ToValidUTF8(text[:maxContextBytes], "") + "...\n"
+		text = shorten(text)
 	}
 	if text != "" {
 		text += "sandboxd: only the user can change the policy.\n"
@@ -126,4 +126,15 @@ func describe(in io.Reader) (string, error) {
 		text += "sandboxd: the command is still running, or was killed; what is blocked from now on is not reported.\n"
 	}
 	return text, nil
+}
+
+// shorten cuts between two violations, or else before the fix of the first: a
+// fix that has lost its last lines could grant more than the whole one.
+func shorten(summary string) string {
+	kept := summary[:maxContextBytes]
+	if end := strings.LastIndex(kept, "\nsandboxd: "); end >= 0 {
+		return kept[:end] + "\n...\n"
+	}
+	firstLine, _, _ := strings.Cut(kept, "\n")
+	return strings.ToValidUTF8(firstLine, "") + "...\n"
 }

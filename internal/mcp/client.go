@@ -28,7 +28,10 @@ type Stdio struct {
 // one answer.
 type client struct {
 	Stdio
+	maxCalls int
+
 	writing sync.Mutex
+	out     *bufio.Writer
 
 	mu      sync.Mutex
 	open    map[string]*request
@@ -53,7 +56,7 @@ type request struct {
 type batch struct {
 	list    bool
 	waiting int
-	answers []json.RawMessage
+	answers []outgoing
 }
 
 // newClient calls hangUp once nobody reads our output. The end of input does
@@ -68,7 +71,7 @@ func newClient(stdio Stdio, hangUp func()) *client {
 		}
 		hangUp()
 	}()
-	return &client{Stdio: stdio, open: map[string]*request{}}
+	return &client{Stdio: stdio, maxCalls: maxCalls, out: bufio.NewWriterSize(stdio.Out, 64<<10), open: map[string]*request{}}
 }
 
 // listen hands on each message, in order, until the input or ctx ends. It then
@@ -123,7 +126,7 @@ func (c *client) receive(ctx context.Context, line []byte, handle func(*request)
 		switch {
 		case err != nil:
 			c.mu.Lock()
-			b.answers = append(b.answers, failure(findID(item), code, "the message was refused: "+err.Error()))
+			b.answers = append(b.answers, whole(failure(findID(item), code, "the message was refused: "+err.Error())))
 			c.mu.Unlock()
 		case r.Method == jsonrpc.ToolsCall && r.ID == nil:
 			// A lenient server would run it, and nobody could be told of a denial.
@@ -177,7 +180,7 @@ func (c *client) admit(ctx context.Context, r *request) error {
 // approver holds up nothing else. The work returns nil if the answer comes later.
 func (c *client) call(r *request, work func() *outcome) {
 	c.mu.Lock()
-	room := c.calls < maxCalls && !c.closed
+	room := c.calls < c.maxCalls && !c.closed
 	if room {
 		c.calls++
 		c.working.Go(func() {
@@ -186,13 +189,13 @@ func (c *client) call(r *request, work func() *outcome) {
 			c.calls--
 			c.mu.Unlock()
 			if o != nil {
-				c.answer(r, o.answer(r.ID))
+				c.answerWith(r, o.answer(r.ID))
 			}
 		})
 	}
 	c.mu.Unlock()
 	if !room {
-		c.answer(r, refuse("%s was not called: %d calls are under way. Try again when one has ended.", r.tool, maxCalls).answer(r.ID))
+		c.answerWith(r, refuse("%s was not called: %d calls are under way. Try again when one has ended.", r.tool, c.maxCalls).answer(r.ID))
 	}
 }
 
@@ -204,7 +207,9 @@ func (c *client) find(id json.RawMessage) *request {
 }
 
 // answer ends a request, if it is still open. A cancelled one gets no message.
-func (c *client) answer(r *request, message json.RawMessage) {
+func (c *client) answer(r *request, message json.RawMessage) { c.answerWith(r, whole(message)) }
+
+func (c *client) answerWith(r *request, message outgoing) {
 	if r == nil {
 		return
 	}
@@ -221,7 +226,7 @@ func (c *client) answer(r *request, message json.RawMessage) {
 	}
 }
 
-func (c *client) settle(b *batch, message json.RawMessage) {
+func (c *client) settle(b *batch, message outgoing) {
 	c.mu.Lock()
 	if message != nil {
 		b.answers = append(b.answers, message)
@@ -231,9 +236,9 @@ func (c *client) settle(b *batch, message json.RawMessage) {
 	c.mu.Unlock()
 	switch {
 	case complete && b.list:
-		c.send(encode(b.answers))
+		c.write(listOf(b.answers))
 	case complete:
-		c.send(b.answers[0])
+		c.write(b.answers[0])
 	}
 }
 
@@ -250,8 +255,12 @@ func (c *client) abandon(reason string) {
 	}
 }
 
-func (c *client) send(message json.RawMessage) {
+func (c *client) send(message json.RawMessage) { c.write(whole(message)) }
+
+func (c *client) write(message outgoing) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	_, _ = c.Out.Write(append(message, '\n')) // newClient notices a client that has gone
+	message(c.out)
+	_ = c.out.WriteByte('\n')
+	_ = c.out.Flush() // newClient notices a client that has gone
 }

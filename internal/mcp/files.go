@@ -88,7 +88,7 @@ func (t *toolbox) callFileTool(ctx context.Context, tool *policies.Tool, given j
 	after := args.Content
 	if tool.Name == editFile {
 		if !known {
-			return refuse("%q was not changed: %v.", args.Path, errUnread)
+			return refuse("%q was not changed: %v. If you have, note that %v.", args.Path, errUnread, errUnchangeable)
 		}
 		if after, err = args.edit(before); err != nil {
 			return refuse("%q was not changed: %v.", args.Path, err)
@@ -102,7 +102,7 @@ func (t *toolbox) callFileTool(ctx context.Context, tool *policies.Tool, given j
 		Preview: udiff.Unified(from, args.Path, before, after)})
 	if f.succeeded() {
 		t.known.set(args.Path, after)
-		f.stdout = fmt.Sprintf("Wrote %d bytes to %s.", len(after), args.Path)
+		return f.saying(fmt.Sprintf("Wrote %d bytes to %s.", len(after), args.Path))
 	}
 	return f.outcome()
 }
@@ -123,7 +123,7 @@ func (t *toolbox) read(ctx context.Context, path string, args json.RawMessage) o
 	order := helperOrder{MaxBytes: int(min(cmp.Or(t.spec.Policy.Limits.Output, maxOutputBytes), maxFileBytes))}
 	f := t.runHelper(ctx, order, launcher.Call{Tool: readFile, Args: args})
 	var reply helperReply
-	if f.succeeded() && json.Unmarshal([]byte(f.stdout), &reply) != nil {
+	if f.succeeded() && json.Unmarshal([]byte(f.stdout.String()), &reply) != nil {
 		return refuse("%q could not be read: the helper's answer is not valid.", path)
 	}
 	// Forget it after a failure too, or a file that was deleted could never be made again.
@@ -132,8 +132,7 @@ func (t *toolbox) read(ctx context.Context, path string, args json.RawMessage) o
 	} else {
 		t.known.set(path, *reply.Whole)
 	}
-	f.stdout = reply.Lines
-	return f.outcome()
+	return f.saying(string(reply.Lines))
 }
 
 func (t *toolbox) runHelper(ctx context.Context, order helperOrder, call launcher.Call) finished {

@@ -17,6 +17,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/internal/capture"
 )
 
 // HelperCommand is the hidden subcommand of "sandboxd mcp" that runs Helper.
@@ -40,7 +42,7 @@ type helperOrder struct {
 
 // helperReply is the helper's output after a read.
 type helperReply struct {
-	Lines string
+	Lines []byte  // not a string, which JSON would make valid UTF-8
 	Whole *string // nil if the file cannot be changed
 }
 
@@ -126,7 +128,8 @@ func (o helperOrder) read(path string, offset, limit int) (reply helperReply, er
 	case changeable(start):
 		reply.Whole = new(string(start))
 	}
-	reply.Lines, err = window(io.MultiReader(bytes.NewReader(start), file), offset, limit, o.MaxBytes)
+	lines, err := window(io.MultiReader(bytes.NewReader(start), file), offset, limit, o.MaxBytes)
+	reply.Lines = []byte(lines)
 	return reply, err
 }
 
@@ -149,7 +152,8 @@ func window(file io.Reader, offset, limit, maxBytes int) (string, error) {
 			return out.String(), nil
 		case line < offset:
 		case out.Len() == 0 && len(part) > maxBytes:
-			return fmt.Sprintf("%s\n[Line %d is cut at %d bytes. Continue with offset %d.]", part[:maxBytes], line, maxBytes, line+1), nil
+			cut := capture.WholeCharacters(part[:maxBytes])
+			return fmt.Sprintf("%s\n[Line %d is cut at %d bytes. Continue with offset %d.]", part[:cut], line, cut, line+1), nil
 		case line-offset >= limit || out.Len()+len(part) > maxBytes:
 			return fmt.Sprintf("%s[There is more. Continue with offset %d.]", &out, line), nil
 		default:

@@ -61,7 +61,7 @@ func Proxy(ctx context.Context, spec launcher.Spec, name string, stdio Stdio) *l
 	result, _ := launcher.Run(ctx, spec) // the result holds the error
 	serverOut.Close()
 	relaying.Wait()
-	p.abandon(fmt.Sprintf("the server ended with status %d (%s)\n%s", result.ExitCode, result.Reason, records.Summary(result.Violations)))
+	p.abandon(fmt.Sprintf("the server ended with status %d (%s)\n%s", result.ExitCode, result.Reason, result.Summary(result.Violations)))
 	return result
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandboxd/sandboxd/internal/descriptors"
 	"github.com/sandboxd/sandboxd/internal/jsonrpc"
 	"github.com/sandboxd/sandboxd/internal/strictjson"
 	"github.com/sandboxd/sandboxd/internal/version"
@@ -33,6 +34,7 @@ func Serve(ctx context.Context, spec launcher.Spec, stdio Stdio) error {
 		return err
 	}
 	c := newClient(stdio, hangUp)
+	c.maxCalls = descriptors.Plan(maxCalls, 0)
 	c.listen(ctx, func(r *request) {
 		if r.ctx == nil {
 			return // no notification or response needs anything of us

@@ -1,18 +1,18 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/sandboxd/sandboxd/internal/capture"
 	"github.com/sandboxd/sandboxd/internal/glob"
+	"github.com/sandboxd/sandboxd/internal/strictjson"
 	"github.com/sandboxd/sandboxd/internal/toolargs"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
@@ -110,6 +110,9 @@ func (t *toolbox) list() ([]listedTool, error) {
 }
 
 func (t *toolbox) call(ctx context.Context, name string, args json.RawMessage) outcome {
+	if strictjson.HasLoneSurrogate(args) {
+		return refuse("%s was not called: an argument holds half of a surrogate pair, which is no character.", name)
+	}
 	if tool := t.spec.Policy.Tool(name); tool != nil && isFileTool(tool) {
 		return t.callFileTool(ctx, tool, args)
 	}
@@ -121,11 +124,11 @@ func (t *toolbox) call(ctx context.Context, name string, args json.RawMessage) o
 // finished is a run with its output.
 type finished struct {
 	*launcher.Result
-	stdout, stderr string
+	stdout, stderr *capture.Buffer
 }
 
 func (t *toolbox) run(ctx context.Context, spec launcher.Spec) finished {
-	var stdout, stderr strings.Builder
+	var stdout, stderr capture.Buffer
 	if spec.Stdout, spec.Stderr = &stdout, &stderr; spec.RunID != "" {
 		spec.RunID = fmt.Sprintf("%s-%d", spec.RunID, t.runs.Add(1))
 	}
@@ -136,7 +139,7 @@ func (t *toolbox) run(ctx context.Context, spec launcher.Spec) finished {
 			t.log("warning: " + warning)
 		}
 	}
-	return finished{result, stdout.String(), stderr.String()}
+	return finished{result, &stdout, &stderr}
 }
 
 func (f finished) succeeded() bool { return f.ExitCode == 0 && f.Reason == records.Exited }
@@ -149,12 +152,16 @@ func (f finished) outcome() outcome {
 	case !f.succeeded():
 		ending = fmt.Sprintf("sandboxd: exit status %d (%s)", f.ExitCode, f.Reason)
 	}
-	var text string
-	for _, part := range [...]string{f.stdout, f.stderr, ending, records.Summary(f.Violations)} {
-		if part != "" && text != "" && !strings.HasSuffix(text, "\n") {
-			text += "\n"
-		}
-		text += part
+	summary := f.Summary(f.Violations)
+	if ending != "" && summary != "" {
+		ending += "\n"
 	}
-	return outcome{text: cmp.Or(text, "(no output)"), failed: !f.succeeded()}
+	return outcome{output: []*capture.Buffer{f.stdout, f.stderr}, text: ending + summary, failed: !f.succeeded()}
+}
+
+// saying is outcome with text in place of what the run printed on stdout.
+func (f finished) saying(text string) outcome {
+	f.stdout = new(capture.Buffer)
+	_, _ = f.stdout.Write([]byte(text))
+	return f.outcome()
 }

@@ -10,7 +10,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strconv"
 )
 
@@ -59,36 +58,34 @@ func encode[T any](value T) json.RawMessage {
 	return bytes.TrimSpace(out.Bytes())
 }
 
+// outgoing writes one message, without the newline.
+type outgoing func(*bufio.Writer)
+
+func whole(message json.RawMessage) outgoing {
+	if message == nil {
+		return nil
+	}
+	return func(out *bufio.Writer) { _, _ = out.Write(message) }
+}
+
+func listOf(messages []outgoing) outgoing {
+	return func(out *bufio.Writer) {
+		separator := "["
+		for _, message := range messages {
+			_, _ = out.WriteString(separator)
+			message(out)
+			separator = ","
+		}
+		_, _ = out.WriteString("]")
+	}
+}
+
 func success(id, result json.RawMessage) json.RawMessage {
 	return encode(response{Version: "2.0", ID: id, Result: result})
 }
 
 func failure(id json.RawMessage, code int, message string) json.RawMessage {
 	return encode(response{Version: "2.0", ID: id, Error: &rpcError{Code: code, Message: "sandboxd: " + message}})
-}
-
-// outcome is what the model is told of a call.
-type outcome struct {
-	text   string
-	failed bool
-}
-
-func refuse(format string, args ...any) outcome {
-	return outcome{text: fmt.Sprintf(format, args...), failed: true}
-}
-
-// answer is a result even if the call failed: a client shows those to the
-// model, and may keep a protocol error to itself.
-func (o outcome) answer(id json.RawMessage) json.RawMessage {
-	type content struct {
-		Type string `json:"type"`
-		Text string `json:"text"`
-	}
-	return success(id, encode(struct {
-		Type    string    `json:"resultType"`
-		Content []content `json:"content"`
-		IsError bool      `json:"isError"`
-	}{"complete", []content{{"text", o.text}}, o.failed}))
 }
 
 // keyOf is the same for each spelling of an id, since a server echoes the

@@ -32,6 +32,8 @@ func (p *pool) draining() bool {
 	}
 }
 
+func (p *pool) full() bool { return p.admitted-p.maxQueue >= cap(p.slots) }
+
 func shuttingDown() error { return draining.because("the server is shutting down") }
 
 // admit takes a place, running or queued, until leave.
@@ -41,7 +43,7 @@ func (p *pool) admit() error {
 	switch {
 	case p.draining():
 		return shuttingDown()
-	case p.admitted-p.maxQueue >= cap(p.slots):
+	case p.full():
 		return busy.because("the server is full, with %d running and %d queued; try again later", cap(p.slots), p.maxQueue)
 	}
 	p.admitted++
@@ -134,8 +136,11 @@ func (p *pool) state() poolState {
 	defer p.mu.Unlock()
 	running := len(p.slots)
 	state := poolState{healthy, running, max(len(p.named)-running, 0), cap(p.slots), p.maxQueue}
-	if p.draining() {
+	switch {
+	case p.draining():
 		state.Status = string(draining)
+	case p.full():
+		state.Status = string(busy)
 	}
 	return state
 }

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandboxd/sandboxd/internal/paths"
+	"github.com/sandboxd/sandboxd/internal/recordfile"
 )
 
 const (
@@ -33,8 +33,8 @@ type Config struct {
 	Roots    []string // where workdirs may lie; default: the current directory
 	MaxRuns  int
 	MaxQueue int
-	Drain    time.Duration // how long runs get to finish once we are told to stop
-	Records  *os.File      // may be nil; receives the records of every run
+	Drain    time.Duration    // how long runs get to finish once we are told to stop
+	Records  *recordfile.File // may be nil; receives the records of every run
 
 	// As in launcher.Spec.
 	Hosts        map[string][]netip.Addr
@@ -50,6 +50,8 @@ type Server struct {
 	pool     *pool
 	// recordFiles are the names of Config.Records, which no run may change.
 	recordFiles []string
+	// Warning is set if the server cannot take as many runs as Config asks for.
+	Warning string
 }
 
 // Listen checks the configuration and takes the socket.
@@ -76,9 +78,10 @@ func Listen(config Config) (*Server, error) {
 		return nil, err
 	}
 	config.Roots, config.Socket = roots, socket
-	s := &Server{config: config, policies: &catalog{dir: dir}, pool: newPool(config.MaxRuns, config.MaxQueue)}
+	warning := config.fitToDescriptors()
+	s := &Server{Warning: warning, config: config, policies: &catalog{dir: dir}, pool: newPool(config.MaxRuns, config.MaxQueue)}
 	if config.Records != nil {
-		s.recordFiles = paths.ToGuard(config.Records)
+		s.recordFiles = config.Records.Guarded()
 	}
 	if s.listener, err = listen(socket); err != nil {
 		return nil, fmt.Errorf("listen on %q: %w", socket, err)
@@ -156,12 +159,4 @@ func (s *Server) handler() http.Handler {
 		refuse(w, r, notFound.because("there is no such route; /v1/openapi.json lists them"))
 	})
 	return mux
-}
-
-func (s *Server) health(w http.ResponseWriter, _ *http.Request) error {
-	state := s.pool.state()
-	if state.Status != healthy {
-		return answer(w, http.StatusServiceUnavailable, state)
-	}
-	return answer(w, http.StatusOK, state)
 }

@@ -92,19 +92,19 @@ func TestKillEndsARunWhoseCallCannotBeJudged(t *testing.T) {
 	t.Parallel()
 	eachUser(t, func(b *box) {
 		python := b.need("python3")
-		secret := b.write(b.outside+"/secret", "secret")
-		// 4 is PR_SET_DUMPABLE. With 0, the process's memory is closed to the broker.
-		const script = `import ctypes, sys
-ctypes.CDLL(None).prctl(4, int(sys.argv[1]), 0, 0, 0)
-try: open(sys.argv[2])
-except OSError: pass
+		// The kernel follows a path of over 4,096 bytes, but will not tell the broker its name.
+		const script = `import os, sys
+for _ in range(int(sys.argv[1])):
+    os.makedirs("d" * 250, exist_ok=True)
+    os.chdir("d" * 250)
+open("file", "w")
 print("alive")`
-		if r := b.run(python, "-Bc", script, "0", secret).prints("alive\n"); r.RecordsComplete {
+		if r := b.run(python, "-Bc", script, "18").prints("alive\n"); r.RecordsComplete {
 			b.Errorf("want incomplete records, got %s", r)
 		}
 		b.use("on_violation: kill")
-		b.run(python, "-Bc", script, "1", "/dev/null").clean().prints("alive\n")
-		b.run(python, "-Bc", script, "0", secret).ends(126, "policy_violation").prints("").blocked("limit", "unjudged", "")
+		b.run(python, "-Bc", script, "2").clean().prints("alive\n")
+		b.run(python, "-Bc", script, "18").ends(126, "policy_violation").prints("").blocked("limit", "unjudged", "")
 	})
 }
 

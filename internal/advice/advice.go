@@ -47,7 +47,7 @@ type Adviser struct {
 // New returns an adviser. home may be empty.
 func New(policy *policies.Policy, workdir, home string) *Adviser {
 	a := &Adviser{policy: policy}
-	a.places = sync.OnceValue(func() *places { return newPlaces(fsrules.Resolve(home)) })
+	a.places = sync.OnceValue(func() *places { return newPlaces(fsrules.Resolve(workdir), fsrules.Resolve(home)) })
 	a.network = sync.OnceValues(func() (*netrules.Rules, error) { return netrules.Compile(policy, workdir, home) })
 	a.sources = sync.OnceValue(loadSources)
 	return a

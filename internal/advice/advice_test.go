@@ -3,6 +3,7 @@ package advice
 import (
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -114,6 +115,21 @@ func TestFileFixes(t *testing.T) {
 		}
 		got := a.Advise(records.Violation{Kind: records.File, Operation: tt.operation, Target: path, Fix: lacking.Fix()})
 		check(t, tt.operation+" "+tt.path, got, tt.offered, at(tt.want))
+	}
+}
+
+func TestDirectoriesAboveTheWorkdirAreSearchedOnlyIfSmall(t *testing.T) {
+	root, err := filepath.EvalSymlinks(t.TempDir())
+	must(t, err)
+	above := func() string { return New(parse(t, ""), root+"/work", "/h").Unsafe(root, false) }
+	if why := above(); why != "" {
+		t.Errorf("an empty directory is withheld: %s", why)
+	}
+	for i := range maxAboveWorkdir + 1 {
+		must(t, os.WriteFile(filepath.Join(root, strconv.Itoa(i)), nil, 0o644))
+	}
+	if why := above(); why != tooLarge {
+		t.Errorf("got %q", why)
 	}
 }
 

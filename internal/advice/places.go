@@ -23,11 +23,11 @@ func (m mark) appliesTo(write bool) bool { return write || !m.writeOnly }
 // places knows which files on this host are sensitive. Its paths have their
 // links resolved, as targets do.
 type places struct {
-	home       string
-	trees      []mark
-	names      map[string]mark
-	nameGlobs  []mark
-	toolchains []toolchain
+	workdir, home string
+	trees         []mark
+	names         map[string]mark
+	nameGlobs     []mark
+	toolchains    []toolchain
 
 	mu       sync.Mutex
 	searched map[search]string
@@ -35,8 +35,8 @@ type places struct {
 
 type toolchain struct{ dir, preset string }
 
-func newPlaces(home string) *places {
-	p := &places{home: home, names: map[string]mark{}, searched: map[search]string{}}
+func newPlaces(workdir, home string) *places {
+	p := &places{workdir: workdir, home: home, names: map[string]mark{}, searched: map[search]string{}}
 	for _, d := range dangers() {
 		p.addDanger(d)
 	}

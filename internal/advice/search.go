@@ -17,6 +17,7 @@ import (
 // docs/workbench.md states them.
 const (
 	maxSearchedEntries = 50_000
+	maxAboveWorkdir    = 1000        // tools such as bun open these directories in every run, and carry on
 	maxSearchTime      = time.Second // for slow disks; checked once a batch of entries has been seen
 	entriesPerBatch    = 1000
 	maxRemembered      = 10_000
@@ -63,6 +64,10 @@ func (p *places) searchOnce(s search) string {
 // it found: the tool may read the reason, and could not list the directory.
 func (p *places) search(s search) string {
 	deadline := time.Now().Add(maxSearchTime)
+	limit := maxSearchedEntries
+	if paths.Within(p.workdir, s.dir) {
+		limit = maxAboveWorkdir
+	}
 	seen := 0
 	for queue := []string{s.dir}; len(queue) > 0; queue = queue[1:] {
 		for entry := range entriesOf(queue[0]) {
@@ -74,7 +79,7 @@ func (p *places) search(s search) string {
 				queue = append(queue, path)
 			}
 			seen++
-			if seen > maxSearchedEntries || seen > entriesPerBatch && time.Now().After(deadline) {
+			if seen > limit || seen > entriesPerBatch && time.Now().After(deadline) {
 				return tooLarge
 			}
 		}

@@ -18,24 +18,10 @@ import (
 	"github.com/sandboxd/sandboxd/records"
 )
 
-// No variable or flag moves these, or a caller could switch them off.
-const (
-	organisationGuardrails = "/etc/sandboxd/guardrails"
-	workspaceGuardrails    = "/.sandboxd/guardrails"
-)
-
 // refusal is an action that the tool policy stopped before the tool ran.
 type refusal struct{ records.Violation }
 
 func (r refusal) Error() string { return fmt.Sprintf("%.200q was refused", r.Target) }
-
-func withGuardrails(policy *policies.Policy, workdir string) (*policies.Policy, error) {
-	policy, err := policy.WithGuardrails(organisationGuardrails, true)
-	if err != nil {
-		return nil, err
-	}
-	return policy.WithGuardrails(workdir+workspaceGuardrails, false)
-}
 
 // compileGate leaves the plan without a gate if nothing would use one.
 func (p *plan) compileGate() (err error) {

@@ -20,21 +20,36 @@ type arguments struct {
 	names []string // of the members, at any depth
 }
 
-func (a *arguments) note(n ast.IsNode) {
-	var op ast.StrOpNode
-	switch n := n.(type) {
-	case ast.NodeTypeHas:
-		op = n.StrOpNode
-	case ast.NodeTypeAccess:
-		op = n.StrOpNode
-	default:
-		return
+// note takes in one condition. Cedar can carry the context anywhere, as in
+// "{c: context}.c.args", so every use of it counts as reading the arguments
+// but one that plainly picks another member.
+func (a *arguments) note(condition ast.IsNode) {
+	ast.Inspect(ast.NewNode(condition), func(n ast.IsNode) (descend bool) {
+		switch n := n.(type) {
+		case ast.NodeTypeHas:
+			return a.noteMember(n.StrOpNode)
+		case ast.NodeTypeAccess:
+			return a.noteMember(n.StrOpNode)
+		case ast.NodeTypeRecord:
+			// Comparing with a record reads its keys.
+			for _, element := range n.Elements {
+				a.names = append(a.names, string(element.Key))
+			}
+		case ast.NodeTypeVariable:
+			a.read = a.read || n.Name == "context"
+		}
+		return true
+	})
+}
+
+func (a *arguments) noteMember(member ast.StrOpNode) (descend bool) {
+	variable, direct := member.Arg.(ast.NodeTypeVariable)
+	if direct {
+		a.read = a.read || variable.Name == "context" && member.Value == "args"
+		return false
 	}
-	if _, top := op.Arg.(ast.NodeTypeVariable); top {
-		a.read = a.read || op.Value == "args"
-	} else {
-		a.names = append(a.names, string(op.Value))
-	}
+	a.names = append(a.names, string(member.Value))
+	return true
 }
 
 // check refuses arguments that the rules could not judge as a server reads them.

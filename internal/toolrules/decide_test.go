@@ -114,3 +114,24 @@ func FuzzNoValueHidesTheNextArgument(f *testing.F) {
 		}
 	})
 }
+
+func TestEveryWayToTheArgumentsSeesThem(t *testing.T) {
+	for _, condition := range []string{
+		`context.args has force`,
+		`context has args.force`,
+		`context["args"] has "force"`,
+		`{c: context}.c.args has force`,
+		`(if true then context else context).args has force`,
+		`{a: {b: context}}.a.b has args.force`,
+		`context.args == {force: true}`,
+		`[{c: context}.c.args].contains({force: true})`,
+	} {
+		r := compile(t, guardrailsOf(forbid+" when { "+condition+" };"))
+		for args, want := range map[string]records.Decision{`{"force": true}`: records.Deny, `{"Force": true}`: records.Deny, `{"gentle": true}`: records.Allow} {
+			action := Action{Kind: Call, Server: "s", Tool: "t", Args: []byte(args)}
+			if v := r.Decide(action, Setting{}, monday()); v.Decision != want {
+				t.Errorf("%s with %s: got %+v, want %s", condition, args, v, want)
+			}
+		}
+	}
+}

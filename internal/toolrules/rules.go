@@ -129,7 +129,9 @@ func Compile(p *policies.ToolPolicy) (*Rules, error) {
 	}
 	for _, each := range r.all {
 		r.needsPermit[Exec] = r.needsPermit[Exec] || each.Effect() == cedar.Permit && each.names(Exec)
-		each.inspect(r.arguments.note)
+		for _, condition := range each.tree().Conditions {
+			r.arguments.note(condition.Body)
+		}
 	}
 	for _, each := range r.all {
 		for _, k := range each.kinds() {

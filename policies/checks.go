@@ -107,7 +107,7 @@ func checkedSource(v value) string {
 func readCheck(s *section) Check {
 	before := len(s.d.errors)
 	path := func(v value) string {
-		return v.require().textAfter(func(first string) bool { return first == workdirVariable })
+		return v.require().pathText(func(first string) bool { return first == workdirVariable })
 	}
 	c := Check{
 		Name:   s.get("name").text(),

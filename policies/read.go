@@ -106,7 +106,7 @@ func (l *layer) readFilesystem(v value) {
 func paths(v value, read func(value) Path) []Path { return unionPaths(nil, collect(v, read)) }
 
 func anyPath(v value) Path {
-	text := v.textAfter(isVariable)
+	text := v.pathText(isVariable)
 	if text == "" {
 		return Path{}
 	}
@@ -126,7 +126,7 @@ func plainPath(v value) Path {
 func anchoredPath(v value) Path {
 	p := plainPath(v)
 	if p.Text != "" && !p.Anchored() {
-		v.fail(fmt.Sprintf("path %q is relative", p.Text), "start it with /, ~/ or ${workdir}/")
+		v.fail(fmt.Sprintf("path %q is relative", p.Text), startHint)
 		return Path{}
 	}
 	return p
@@ -137,7 +137,7 @@ func fixedPath(read func(value) Path) func(value) Path {
 	return func(v value) Path {
 		p := read(v)
 		if first, _, _ := strings.Cut(p.Text, "/"); first == cacheVariable || first == mainGitVariable {
-			v.fail(fmt.Sprintf("%s cannot be used in %s", first, v.name), "start it with /, ~/ or ${workdir}/")
+			v.fail(fmt.Sprintf("%s cannot be used in %s", first, v.name), startHint)
 			return Path{}
 		}
 		return p
@@ -249,6 +249,7 @@ func (l *layer) readEnvironment(s *section) {
 		if strings.Contains(name, "=") {
 			v.fail("an item of pass is a name, and cannot contain =", "give values under environment.set")
 		}
+		v.failShellName(name)
 		checkGlob(v, name)
 		return name
 	})
@@ -272,8 +273,11 @@ func variable(v value) string {
 		v.fail(v.name+" has no value", `write "" for an empty one, or list it under environment.pass`)
 	case strings.Contains(text, "\x00"):
 		v.fail(v.name+" contains a NUL byte", "")
+	case strings.Contains(text, "${"+v.name+"}") && !isVariable("${"+v.name+"}"):
+		v.fail(fmt.Sprintf("${%s} is not expanded in the value of %[1]s", v.name), wholeValueHint(v.name))
+	case v.failPlaceholder(strings.NewReplacer(workdirVariable, "", cacheVariable, "").Replace(text)):
 	default:
-		v.failPlaceholder(strings.NewReplacer(workdirVariable, "", cacheVariable, "").Replace(text))
+		v.failShellValue(text)
 	}
 	return text
 }

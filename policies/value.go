@@ -20,6 +20,8 @@ type value struct {
 	node  *yaml.Node // nil if the key is absent
 	at    position
 	keyAt position
+
+	isPath bool // so a hint may quote it, and offer "~/"
 }
 
 // written reports whether the key is in the file, even with nothing after it.
@@ -71,8 +73,11 @@ func (v value) failPlaceholder(text string) bool {
 	if !opened || !closed {
 		return false
 	}
-	v.fail(fmt.Sprintf("%s holds the unfilled placeholder %.80q", v.name, "${"+name+"}"),
-		"write the real value; only ${workdir} and ${cache} are expanded, at the start of a path or in environment.set")
+	hint := "write the real value; only ${workdir} and ${cache} are expanded, at the start of a path or in environment.set"
+	if below, ok := strings.CutPrefix(text, "${HOME}/"); ok && v.isPath {
+		hint = fmt.Sprintf("write %.200q", "~/"+below)
+	}
+	v.fail(fmt.Sprintf("%s holds the unfilled placeholder %.80q", v.name, "${"+name+"}"), hint)
 	return true
 }
 
@@ -109,6 +114,16 @@ func (v value) scalar(maxBytes int) string {
 
 // text returns one line of text without placeholders.
 func (v value) text() string { return v.textAfter(func(string) bool { return false }) }
+
+// pathText is text that names a file, and may start with a variable that known accepts.
+func (v value) pathText(known func(string) bool) string {
+	v.isPath = true
+	text := v.textAfter(known)
+	if v.failShellPath(text) {
+		return ""
+	}
+	return text
+}
 
 // textAfter is text that may start with a variable that known accepts.
 func (v value) textAfter(known func(string) bool) string {

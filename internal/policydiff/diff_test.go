@@ -52,6 +52,11 @@ func widenings() []widening {
 		{"Filesystem.IncludeWorkdir", files("read_only: [/usr]"), files("read_only: [/usr], include_workdir: true"), "${workdir}"},
 		{"Policy.Protect Protect.Hidden", `protect: {hidden: ["**/.env"]}`, "protect: {hidden: [.env]}", "read and write **/.env"},
 		{"Protect.ReadOnly", "protect: {read_only: [a]}", "protect: {read_only: [a/b]}", "write a"},
+		{"Protect.Except", "protect: {except: [.git/hooks/a]}", "protect: {except: [.git/hooks]}", "protects it, .git/hooks"},
+		{"Protect.Except", "presets: [read-only]\nprotect: {except: [a], read_only: [a]}", "presets: [read-only]\nprotect: {except: [a]}", "write a"},
+		{"Filesystem.SharedTmp", files("read_write: [/tmp]"), files("read_write: [/tmp], shared_tmp: true"), "other programs' entries in /tmp"},
+		{"Filesystem.SharedTmp", files("read_write: [/var/tmp]"), files("read_write: [/var/tmp, /var/tmp/x]"), "read and write /var/tmp/x"},
+		{"Filesystem.SharedTmp", files("read_write: [/tmp, /tmp/x]"), files("read_write: [/tmp], shared_tmp: true"), "other programs' entries"},
 		{"Policy.Exec Exec.Allow", `exec: {allow: ["/x/a*"]}`, `exec: {allow: ["/x/*"]}`, "run /x/*"},
 		{"Exec.Restricted", "exec: {allow: []}", "", "any readable"},
 		{"Exec.NoShell", "exec: {shell: false}", "", "shell"},
@@ -79,7 +84,7 @@ func widenings() []widening {
 		{"Endpoint.TLS", api(""), api("tls: skip"), "tls: skip"},
 		{"Endpoint.Protocol", api(readOnly), api(""), "send anything"},
 		{"Endpoint.Path", api(readOnly + `path: "/a/**"`), api(readOnly), "GET **"},
-		{"Endpoint.Enforcement", api(readOnly), api("protocol: rest, access: read-only"), "audited"},
+		{"Endpoint.Enforcement", api(readOnly), api("protocol: rest, enforcement: audit, access: read-only"), "audited"},
 		{"Endpoint.Access", api(readOnly), api(enforced + "access: read-write"), "POST **"},
 		{"Endpoint.DenyRules", api(readOnly + "deny_rules: [{method: GET, path: /a}]"), api(readOnly), "without this deny rule"},
 		{"Endpoint.AllowEncodedSlash", api(readOnly), api(readOnly + "allow_encoded_slash: true"), "encoded slash"},
@@ -125,6 +130,8 @@ func TestEveryFieldIsCompared(t *testing.T) {
 			"Endpoint.Source Rule.Source Credential.Source Tool.Source Tool.Description Argument.Title Argument.Description RuleFile.Name " +
 			// No file sets this: it marks the copy that one call runs under.
 			"Policy.Within " +
+			// This only keeps other files from loading beside the policy.
+			"Policy.Offline " +
 			// This lets a policy load, and adds no secret to a connection.
 			"Endpoint.AllowUninspectedCredentials " +
 			// See TestSetValuesAreComparedButNeverShown.

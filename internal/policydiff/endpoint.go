@@ -94,7 +94,7 @@ func (s *side) placeEndpoints() {
 }
 
 func (e *endpoint) judges() bool   { return e.Inspected() && !e.Raw() }
-func (e *endpoint) enforces() bool { return e.Enforcement == "enforce" }
+func (e *endpoint) enforces() bool { return e.Enforcement != "audit" }
 func (e *endpoint) scope() string  { return cmp.Or(e.Path, "**") }
 
 // rank decides which of the endpoints whose path matches sets the protocol.

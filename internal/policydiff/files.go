@@ -82,6 +82,8 @@ func filesystem(a, b *side) (changes []Change) {
 		listed := mine
 		if mine.top != top {
 			listed = theirs
+		} else {
+			theirs = b.surelyCovering(top)
 		}
 		switch {
 		// A deeper read_public skips the permissions of the directories above it.
@@ -98,7 +100,7 @@ func filesystem(a, b *side) (changes []Change) {
 			changes = append(changes, change(listed.Source, "write", listed.Text))
 		}
 	}
-	return changes
+	return append(changes, sharedTmp(a, b)...)
 }
 
 // exception is one alternative of a protected pattern.
@@ -116,7 +118,8 @@ func (s *side) placeExceptions() (all []exception) {
 	add := func(p policies.Path, hidden bool, alternatives ...string) {
 		for _, alternative := range alternatives {
 			base, rest := cutBase(alternative)
-			if base = fsrules.Resolve(base); path.Base(rest) == "**" {
+			base = fsrules.Resolve(base)
+			if path.Base(rest) == "**" {
 				rest = rest[:len(rest)-1]
 			}
 			folds := !strings.Contains(rest, "[") || rest == strings.ToLower(rest) && !strings.ContainsAny(rest, "!^")
@@ -145,11 +148,41 @@ func (s *side) placeExceptions() (all []exception) {
 	return all
 }
 
-// protect lists the exceptions of b that a lacks, where a grants something for them to take away.
-func protect(a, b *side) (changes []Change) {
+func protect(a, b *side) []Change {
+	changes := lostExceptions(a, a.exceptions, b.exceptions)
+	if len(a.Protect.Except) > 0 {
+		// A preset's rule is no stand-in for a file's, as protect.except lifts it.
+		changes = append(changes, lostExceptions(a, written(a.exceptions), written(b.exceptions))...)
+	}
+	return append(changes, newExcepts(a, b)...)
+}
+
+// written returns the exceptions that do not come from a preset.
+func written(all []exception) []exception {
+	return slices.DeleteFunc(slices.Clone(all), func(e exception) bool { return e.Optional })
+}
+
+// newExcepts lists the items of a's protect.except that b's do not cover.
+func newExcepts(a, b *side) (changes []Change) {
+	var theirs []string
+	for _, p := range b.Protect.Except {
+		for _, alternative := range b.alternatives(p) {
+			theirs = append(theirs, alternative, path.Join(alternative, "**"))
+		}
+	}
+	for _, p := range a.Protect.Except {
+		if !every(a.alternatives(p), func(alternative string) bool { return a.globs.covered('/', alternative, theirs...) }) {
+			changes = append(changes, change(p.Source, "use, though a preset or a default protects it,", p.Text))
+		}
+	}
+	return changes
+}
+
+// lostExceptions lists those of theirs that mine lack, where a grants something for them to take away.
+func lostExceptions(a *side, mine, theirs []exception) (changes []Change) {
 	var hidden, unwritable []string
 	same := map[string]exception{}
-	for _, e := range a.exceptions {
+	for _, e := range mine {
 		if !same[e.pattern].hidden {
 			same[e.pattern] = e
 		}
@@ -159,7 +192,7 @@ func protect(a, b *side) (changes []Change) {
 			}
 		}
 	}
-	for _, e := range b.exceptions {
+	for _, e := range theirs {
 		twin, kept := same[e.pattern]
 		var verbs []string
 		if e.hidden && !twin.hidden && a.reaches(e.base, public) && (!e.folds || !a.globs.covered('/', e.pattern, hidden...)) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"gopkg.in/yaml.v3"
@@ -43,7 +44,8 @@ func (p *Policy) Redacted() *Policy {
 
 // document is a Policy in the file's shape.
 type document struct {
-	Version    int `json:"version" yaml:"version"`
+	Version    int      `json:"version" yaml:"version"`
+	Presets    []string `json:"presets,omitempty" yaml:"presets,omitempty,flow"`
 	Filesystem struct {
 		IncludeWorkdir bool     `json:"include_workdir" yaml:"include_workdir"`
 		ReadOnly       []string `json:"read_only" yaml:"read_only"`
@@ -184,8 +186,7 @@ func (p *Policy) document() *document {
 		}
 		d.Environment.Set[name] = quoted(text)
 	}
-	d.Protect.ReadOnly, d.Protect.Hidden = texts(p.Protect.ReadOnly), texts(p.Protect.Hidden)
-	d.Protect.Except = texts(p.Protect.Except)
+	d.setProtect(p.Protect)
 	d.Exec.Shell = !p.Exec.NoShell
 	if p.Exec.Restricted {
 		d.Exec.Allow = new(orEmpty(texts(p.Exec.Allow)))
@@ -208,6 +209,25 @@ func (p *Policy) document() *document {
 	}
 	d.Approvals.Wait = spell(p.Approvals.Wait, time.Duration.String)
 	return d
+}
+
+// setProtect names a preset in place of its rules if there is an except, which
+// would not lift them once they were written out.
+func (d *document) setProtect(protect Protect) {
+	spellOut := func(rules []Path) (written []string) {
+		for _, rule := range rules {
+			if rule.Optional && len(protect.Except) > 0 {
+				preset, _, _ := strings.Cut(rule.Source, ":")
+				d.Presets = union(d.Presets, preset)
+			} else {
+				written = append(written, rule.Text)
+			}
+		}
+		return written
+	}
+	d.Protect.ReadOnly = spellOut(protect.ReadOnly)
+	d.Protect.Hidden = spellOut(protect.Hidden)
+	d.Protect.Except = texts(protect.Except)
 }
 
 func texts(paths []Path) []string {

@@ -39,3 +39,11 @@ func TestIdleGrantsDrawWarnings(t *testing.T) {
 		}
 	}
 }
+
+func TestExceptStillLiftsAPresetInTheEffectivePolicy(t *testing.T) {
+	p := mustParse(t, "version: 1\npresets: [protect-secrets]\nprotect: {hidden: [own], except: [.env]}")
+	again := mustParse(t, string(must(p.YAML())))
+	equal(t, "warnings", len(again.Warnings), 0)
+	equal(t, "hidden", texts(again.Protect.Hidden), texts(p.Protect.Hidden))
+	equal(t, "from a preset", again.Protect.Hidden[0].Optional, true)
+}

@@ -59,6 +59,7 @@ func finish(layers []*layer, problems Problems) (*Policy, error) {
 	if problems = append(problems, errs...); len(problems) > 0 {
 		return nil, problems
 	}
+	p.Offline = slices.ContainsFunc(layers, func(l *layer) bool { return l.reference != "" && l.at.file == offlinePreset })
 	return p, nil
 }
 

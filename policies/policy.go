@@ -32,6 +32,7 @@ type Policy struct {
 	ToolPolicy  ToolPolicy
 	Approvals   Approvals
 	MCPShell    bool // mcp.shell; see OffersShell
+	Offline     bool // the no-network preset forbids adding a host or socket
 	// Within is the named tool whose capabilities bound the grants. See Narrowed.
 	Within *Tool
 

@@ -32,6 +32,7 @@ func read(name string, data []byte, reference string) (*layer, Problems) {
 	d := &decoder{file: name, embedded: reference != ""}
 	l := &layer{reference: reference}
 	if root := d.parse(data); root != nil {
+		joinPastedFixes(root, data)
 		if d.embedded {
 			d.fillParameters(root, reference)
 		}

@@ -10,7 +10,8 @@ func TestFixesNeverOfferSecretsOrWhatRunsLater(t *testing.T) {
 	t.Parallel()
 	eachUser(t, func(b *box) {
 		key, rc := b.write(b.home+"/.ssh/id_ed25519", "key"), b.write(b.home+"/.bashrc", "")
-		r := b.sh("cat %s; echo x >>%s; ls %s %s; mkdir %[3]s/.config", key, rc, b.home, b.dir).prints("")
+		odd := b.write(b.outside+"/${odd}", "odd")
+		r := b.sh("cat %s; echo x >>%s; ls %s %s; mkdir %[3]s/.config; cat '%[5]s'", key, rc, b.home, b.dir, odd).prints("")
 		for _, c := range []struct{ operation, target, why string }{
 			{"read", key, "keys or credentials"}, {"write", rc, "start-up file"}, {"read", b.home, "home directory"},
 			{"read", b.dir, "home directory"}, {"create", b.home + "/.config", "settings"},
@@ -25,6 +26,8 @@ func TestFixesNeverOfferSecretsOrWhatRunsLater(t *testing.T) {
 				b.Errorf("want no fix and one reason, got %+v and %+v", v, a)
 			}
 		}
+
+		b.mentions(r.blocked("file", "read", odd).Reason, "cannot be written plainly")
 
 		notes := b.write(b.home+"/notes", "notes")
 		b.useFix(b.run("cat", notes).blocked("file", "read", notes))
@@ -114,6 +117,19 @@ func TestCheckOffersARunsFixForAConnection(t *testing.T) {
 		b.useFix(v)
 		b.run("curl", "-sf", index.url+"/simple/a/").clean()
 		b.run(upload...).blocked("http", "PUT", index.at("a.test")+"/upload")
+	})
+}
+
+func TestNoFixIsOfferedThatNoNetworkWouldRefuse(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		m := b.mockTCP(mockGreet)
+		b.pin("a.test")
+		b.mentions(b.probe("dial", m.at("a.test")).refused(m.at("a.test")).Fix, "host: a.test")
+		b.use("presets: [no-network]")
+		if v := b.probe("dial", m.at("a.test")).refused(m.at("a.test"), "no-network preset forbids"); v.Fix != "" {
+			b.Errorf("got the fix\n%s", v.Fix)
+		}
 	})
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/sandboxd/sandboxd/records"
 )
 
-// lazyAdviser is made at the first violation, so that a clean run pays nothing.
+// lazyAdviser is made at the first violation, when the plan is complete.
 type lazyAdviser struct {
 	once sync.Once
 	*advice.Adviser
@@ -18,7 +18,7 @@ type toolchains = lazyAdviser
 
 // advise turns what the rules found lacking into the fix that a person is offered.
 func (p *plan) advise(v *records.Violation) {
-	if p.adviseCall(v) || v.Fix == "" {
+	if p.adviseCall(v) {
 		return
 	}
 	adviser := &p.toolchains

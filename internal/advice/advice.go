@@ -8,6 +8,7 @@ package advice
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -57,19 +58,34 @@ func New(policy *policies.Policy, workdir, home string) *Adviser {
 func (a *Adviser) Advise(v records.Violation) Advice {
 	switch {
 	case v.Fix == "":
-		return Advice{Reason: v.Reason}
+		return explainAbsence(v)
 	case v.Kind == records.File || v.Kind == records.Exec:
 		return a.adviseFile(v)
 	case v.Kind == records.Syscall:
 		return needingPerson(v, "It would let one process act as another; see syscalls.allow.")
 	case v.Kind != records.Network:
 		return Advice{Fix: v.Fix, Reason: v.Reason} // a rule for one request
+	case a.policy.Offline:
+		return withhold(v, "the no-network preset forbids adding a host or socket")
 	case v.Operation == "listen":
 		return needingPerson(v, "It would let other machines in; see sockets.listen.")
 	case filepath.IsAbs(v.Target):
 		return a.adviseSocket(v)
 	}
 	return a.adviseConnection(v)
+}
+
+// explainAbsence is for a violation for which the rules had no fix. Their reason
+// names the restriction, unless the path merely lacks a grant that none could be.
+func explainAbsence(v records.Violation) Advice {
+	switch {
+	case !slices.Equal(v.Policies, []string{"filesystem_policy"}):
+	case v.Target == "/":
+		return withhold(v, "it is the root directory")
+	case grant.Grant{Files: grant.Files{ReadOnly: []string{v.Target}}}.Fix() == "":
+		return withhold(v, "its path cannot be written plainly in a policy")
+	}
+	return Advice{Reason: v.Reason}
 }
 
 func offer(reason string, g grant.Grant) Advice {

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/toolargs"
 	"github.com/sandboxd/sandboxd/internal/toolrules"
 	"github.com/sandboxd/sandboxd/policies"
@@ -53,6 +54,7 @@ func New(p *policies.Policy, places toolargs.Places, task string) (*Gate, error)
 	if err != nil {
 		return nil, err
 	}
+	rules.FollowLinks(fsrules.Resolve)
 	return &Gate{policy: p, rules: rules, places: places, setting: sync.OnceValue(func() toolrules.Setting {
 		s := toolrules.Setting{Agent: p.Agent(), UID: os.Getuid(), User: strconv.Itoa(os.Getuid()), Workdir: places.Workdir, Task: task}
 		if account, err := user.LookupId(s.User); err == nil {
@@ -73,9 +75,10 @@ func New(p *policies.Policy, places toolargs.Places, task string) (*Gate, error)
 func (g *Gate) Bind(policySHA256 string) { g.digest.Store(&policySHA256) }
 
 // Warnings lists what is likely a mistake in the rules.
-func (g *Gate) Warnings() []policies.Problem {
-	return append(g.rules.Lint(g.policy), g.rules.Warnings...)
-}
+func (g *Gate) Warnings() []policies.Problem { return g.rules.Warnings }
+
+// Named returns the servers and the tools that the rules name.
+func (g *Gate) Named() (servers, tools []string) { return g.rules.Named() }
 
 // JudgesPrograms reports whether each program that starts must pass.
 func (g *Gate) JudgesPrograms() bool { return g.rules.Judges(toolrules.Exec) }

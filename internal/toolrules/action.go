@@ -30,7 +30,12 @@ const (
 	agentType   = "Agent"
 	programType = "Program"
 	serverType  = "Server"
+	toolType    = "Tool"
+	requestType = "Request"
 )
+
+// invokedAs is the attribute for the name that a program was started by.
+const invokedAs = "invoked_as"
 
 func (k Kind) uid() cedar.EntityUID { return cedar.NewEntityUID("Action", cedar.String(k)) }
 
@@ -91,17 +96,24 @@ func setOf[T ~string](items []T) cedar.Set {
 	return cedar.NewSet(values...)
 }
 
+func (a Action) invokedAs() string {
+	if len(a.Argv) == 0 {
+		return ""
+	}
+	return path.Base(a.Argv[0])
+}
+
 func (a Action) resource() cedar.Entity {
 	var kind cedar.EntityType
 	id, attributes := a.Target(), cedar.RecordMap{}
 	switch a.Kind {
 	case Exec:
 		kind, attributes = programType, cedar.RecordMap{"binary": cedar.String(a.Binary), "name": cedar.String(path.Base(a.Binary)),
-			"argv": setOf(a.Argv), "command": cedar.String(strings.Join(a.Argv, " "))}
+			invokedAs: cedar.String(a.invokedAs()), "argv": setOf(a.Argv), "command": cedar.String(strings.Join(a.Argv, " "))}
 	case Call:
-		kind, id, attributes = "Tool", a.Tool, cedar.RecordMap{"name": cedar.String(a.Tool), "server": cedar.String(a.Server), "capabilities": setOf(a.Capabilities)}
+		kind, id, attributes = toolType, a.Tool, cedar.RecordMap{"name": cedar.String(a.Tool), "server": cedar.String(a.Server), "capabilities": setOf(a.Capabilities)}
 	case HTTP:
-		kind, attributes = "Request", cedar.RecordMap{"method": cedar.String(a.Method), "host": cedar.String(a.Host), "port": cedar.Long(a.Port),
+		kind, attributes = requestType, cedar.RecordMap{"method": cedar.String(a.Method), "host": cedar.String(strings.TrimSuffix(a.Host, ".")), "port": cedar.Long(a.Port),
 			"path": cedar.String(a.Path), "query": cedar.String(a.Query), "server": cedar.String(a.Server)}
 	}
 	e := cedar.Entity{UID: cedar.NewEntityUID(kind, cedar.String(id)), Attributes: cedar.NewRecord(attributes)}

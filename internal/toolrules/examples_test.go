@@ -44,7 +44,7 @@ func TestEveryExampleAllowsAndRefuses(t *testing.T) {
 		}
 		p.Servers = []policies.Server{{Name: "github"}}
 		r := compile(t, p)
-		if warnings := append(r.Lint(&policies.Policy{ToolPolicy: p}), r.Warnings...); len(warnings) > 0 {
+		if warnings := r.Warnings; len(warnings) > 0 {
 			t.Errorf("%s: %v", name, warnings)
 		}
 		allowed, refused := r.Decide(c.allowed, Setting{}, monday()), r.Decide(c.refused, Setting{}, monday().Add(c.later))

@@ -124,6 +124,12 @@ func Compile(p *policies.ToolPolicy) (*Rules, error) {
 	for _, file := range p.Guardrails {
 		problems = append(problems, r.addFile(file, true)...)
 	}
+	for _, each := range r.all {
+		l := linter{rule: each, policy: p}
+		l.check()
+		problems = append(problems, l.errors...)
+		r.Warnings = append(r.Warnings, l.warnings...)
+	}
 	if problems != nil {
 		return nil, problems
 	}

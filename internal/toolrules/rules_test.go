@@ -80,27 +80,26 @@ func TestDeepNestingAtTheSizeLimit(t *testing.T) {
 			if !strings.Contains(err.Error(), "nested") {
 				t.Errorf("%q: %.200s", pair, err)
 			}
-		} else if v := r.Decide(call("t", ""), Setting{}, monday()); v.Decision != "deny" || len(r.Outlines()) != 1 || len(r.Lint(&policies.Policy{})) > 1 {
+		} else if v := r.Decide(call("t", ""), Setting{}, monday()); v.Decision != "deny" || len(r.Outlines()) != 1 || len(r.Warnings) > 1 {
 			t.Errorf("%q: %.200s", pair, v.Reason)
 		}
 	}
 }
 
 func TestWarnings(t *testing.T) {
-	p := &policies.Policy{ToolPolicy: policies.ToolPolicy{Servers: []policies.Server{{Name: "github"}}}}
 	for text, want := range map[string]string{
-		`permit (principal, action == Action::"htpp", resource)`:     `action "htpp"`,
-		`permit (principal is User, action, resource)`:               "type User",
-		`permit (principal, action, resource in Server::"gitlab")`:   `no server is called "gitlab"`,
-		permitExec + ` when { resource.method == "GET" }`:            "has resource.method",
-		permit + ` when { context has huor }`:                        "has context.huor",
-		forbid + ` when { resource.method == "PUT" }`:                "exec and call requests have no resource.method",
-		`@note("x")` + permit:                                        "@note has no effect",
-		forbid + ` when { resource has path && resource.path == ""}`: "",
-		`permit (principal, action, resource in Server::"github")`:   "",
+		`permit (principal, action == Action::"htpp", resource)`:      `action "htpp"`,
+		`permit (principal is User, action, resource)`:                "type User",
+		`permit (principal, action, resource in Server::"gitlab")`:    `no server is called "gitlab"`,
+		permitExec + ` when { resource.method == "GET" }`:             "has resource.method",
+		permit + ` when { context has huor }`:                         "has context.huor",
+		forbid + ` when { resource.method == "PUT" }`:                 "exec and call requests have no resource.method",
+		`@note("x")` + permit:                                         "@note has no effect",
+		forbid + ` when { resource has path && resource.path == "/"}`: "",
+		`permit (principal, action, resource in Server::"github")`:    "",
 	} {
-		r := compile(t, rulesOf(text+";"))
-		if got := policies.Problems(append(r.Lint(p), r.Warnings...)); len(got) != min(len(want), 1) || want != "" && !strings.Contains(got.Error(), want) {
+		r := compile(t, withGitHub(text+";"))
+		if got := policies.Problems(r.Warnings); len(got) != min(len(want), 1) || want != "" && !strings.Contains(got.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, got, want)
 		}
 	}
@@ -120,7 +119,6 @@ func FuzzOutlineDecidesAsTheRuleDoes(f *testing.F) {
 			}
 			return
 		}
-		r.Lint(&policies.Policy{})
 		outlines := r.Outlines()
 		if slices.ContainsFunc(outlines, func(o Outline) bool { return o.Approval }) {
 			return

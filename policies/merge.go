@@ -24,6 +24,7 @@ func merge(layers []*layer) (*Policy, Problems) {
 		all.Warnings = append(all.Warnings, l.Warnings...)
 		all.name = cmp.Or(l.name, all.name)
 		all.Files = union(all.Files, l.Files...)
+		all.Clients.add(l.Clients)
 	}
 	if !all.hasFilesystem {
 		strict, errs := readSource(defaultPreset)

@@ -38,6 +38,7 @@ type Policy struct {
 
 	Warnings []Problem
 	Files    []string // absolute paths of the files read; presets are not files
+	Clients  Clients  // what presets took from the user's npmrc and the like
 
 	name string // of the last file
 }

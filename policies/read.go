@@ -34,7 +34,7 @@ func read(name string, data []byte, reference string) (*layer, Problems) {
 	if root := d.parse(data); root != nil {
 		joinPastedFixes(root, data)
 		if d.embedded {
-			d.fillParameters(root, reference)
+			l.Clients = d.fillParameters(root, reference)
 		}
 		top := value{d: d, name: "the policy", node: root, at: d.at(root)}.section()
 		l.read(top)

@@ -126,7 +126,7 @@ func TestEachWideningIsReportedOneWayRound(t *testing.T) {
 func TestEveryFieldIsCompared(t *testing.T) {
 	known := strings.Fields(
 		// These only label a rule, or say where it came from.
-		"Policy.Warnings Policy.Files Filesystem.Default Path.Source Path.Optional Entry.Key Entry.Name Entry.Source " +
+		"Policy.Warnings Policy.Files Policy.Clients Filesystem.Default Path.Source Path.Optional Entry.Key Entry.Name Entry.Source " +
 			"Endpoint.Source Rule.Source Credential.Source Tool.Source Tool.Description Argument.Title Argument.Description RuleFile.Name " +
 			// No file sets this: it marks the copy that one call runs under.
 			"Policy.Within " +

@@ -45,20 +45,30 @@ type watcher struct {
 	memory   *memoryMeter // nil if not watched
 	clock    int          // a perf task clock, or -1
 
+	tripwire tripwire
+	pause    pause
+	broken   bool // memory or pids; the tree then stays stopped
+
 	known   map[int]proc.Stat // the last sample
 	goneCPU time.Duration     // as last seen, of processes that have since gone
 }
 
-func newWatcher(t tree, tool int, keys []string, limits Limits) *watcher {
-	w := &watcher{tree: t, clock: -1}
+func (g *Group) newWatcher(tool int, keys []string) *watcher {
+	w := &watcher{tree: g.tree, clock: -1}
+	w.pause.tree = g.tree
 	if slices.Contains(keys, keyPids) {
-		w.maxTasks = limits.Pids
+		w.maxTasks = g.limits.Pids
+		w.tripwire.taskRoom = w.maxTasks
 	}
 	if slices.Contains(keys, keyMemory) {
-		w.memory = &memoryMeter{limit: limits.Memory}
+		w.memory = &memoryMeter{limit: g.limits.Memory, files: newFileMeter(tool, g.places), nextCount: time.Now()}
+		w.tripwire.memoryRoom = g.limits.Memory
 	}
 	if slices.Contains(keys, keyCPUTime) || slices.Contains(keys, keyCPUs) {
 		w.clock = openTaskClock(tool)
+	}
+	if w.maxTasks > 0 || w.memory != nil {
+		lowerPriority(tool)
 	}
 	return w
 }
@@ -98,56 +108,117 @@ func (w *watcher) close() {
 
 // sample measures the tree once, and reports memory and pids over their limits.
 func (w *watcher) sample(report func(Hit)) Usage {
+	tripped := w.tripwire.reset()
 	guardian, ok := w.tree.guardian()
 	if !ok {
 		return Usage{CPU: w.taskClock()}
 	}
-	var (
-		live      = make(map[int]proc.Stat, len(w.known))
-		tasks     int64
-		liveCPU   time.Duration
-		waitedCPU = guardian.ChildCPU
-	)
-	count := func(pid int, stat proc.Stat) {
+	w.listProcesses(tripped, report)
+	usage := Usage{CPU: w.cpuTime(guardian)}
+	if w.memory != nil && !w.broken {
+		usage.PeakMemory = w.checkMemory(report)
+	}
+	if !w.broken {
+		w.pause.resume()
+	}
+	return usage
+}
+
+// listProcesses brings known up to date, and keeps the limit on tasks. If it
+// is in a hurry and meets a crowd, it stops the tree.
+func (w *watcher) listProcesses(hurry bool, report func(Hit)) {
+	live := make(map[int]proc.Stat, len(w.known))
+	var tasks int64
+	sessions := crowd{}
+	add := func(pid int, stat proc.Stat) {
+		if hurry && sessions.formsWith(stat) {
+			w.pause.stop()
+		}
 		live[pid] = stat
-		liveCPU += stat.CPU
-		waitedCPU += stat.ChildCPU
+		tasks += int64(max(stat.Threads, 1))
 		// At once: under a fork bomb, the walk may never catch up.
-		if tasks += int64(max(stat.Threads, 1)); w.maxTasks > 0 && tasks > w.maxTasks {
-			report(Hit{Key: keyPids, Limit: w.maxTasks, Used: tasks, Fatal: true})
+		if w.maxTasks > 0 && tasks > w.maxTasks {
+			w.end(Hit{Key: keyPids, Limit: w.maxTasks, Used: tasks, Fatal: true}, report)
 		}
 	}
 	// Parents come first, so a child reaped meanwhile is never counted twice.
 	w.tree.root.Walk(func(pid int) {
-		if _, seen := live[pid]; !seen {
-			if stat, err := proc.ReadStat(pid); err == nil {
-				count(pid, stat)
-			}
+		if _, seen := live[pid]; seen {
+			return
+		}
+		if stat, err := proc.ReadStat(pid); err == nil {
+			add(pid, stat)
 		}
 	})
 	for pid, last := range w.known {
 		stat, seen := live[pid]
 		if !seen {
 			// The walk misses a process while it is being reparented.
-			var err error
-			if stat, err = proc.ReadStat(pid); err == nil && stat.Start == last.Start {
-				count(pid, stat)
-			}
+			stat, _ = proc.ReadStat(pid)
 		}
-		if stat.Start != last.Start {
+		switch {
+		case stat.Start != last.Start:
 			w.goneCPU += last.CPU
+		case !seen:
+			add(pid, stat)
 		}
 	}
 	w.known = live
+	if w.maxTasks > 0 {
+		w.tripwire.taskRoom = room(w.maxTasks, tasks)
+	}
+}
 
-	// A parent that ignores SIGCHLD is never credited with its children's
-	// time, so we keep our own count of the dead. Each figure is a lower bound.
-	usage := Usage{CPU: max(liveCPU+max(waitedCPU, w.goneCPU), w.taskClock())}
-	if w.memory != nil {
-		var over bool
-		if usage.PeakMemory, over = w.memory.measure(live); over {
-			report(Hit{Key: keyMemory, Limit: w.memory.limit, Used: usage.PeakMemory, Fatal: true})
+// cpuTime takes the best of several lower bounds. A parent that ignores SIGCHLD
+// is never credited with its children's time, so we keep our own count of the dead.
+func (w *watcher) cpuTime(guardian proc.Stat) time.Duration {
+	var own time.Duration
+	waited := guardian.ChildCPU
+	for _, stat := range w.known {
+		own += stat.CPU
+		waited += stat.ChildCPU
+	}
+	return max(own+max(waited, w.goneCPU), w.taskClock())
+}
+
+// checkMemory keeps the limit on memory, and returns the bytes that the tree is known to hold.
+func (w *watcher) checkMemory(report func(Hit)) int64 {
+	m := w.memory
+	m.look(w.known)
+	used := m.atLeast
+	switch {
+	case used > m.limit && m.files.bytes == 0:
+		// One process proves it. A figure for files could be out of date.
+	case used > m.limit || m.urgent():
+		used = w.countStopped(report)
+	case m.countIsDue():
+		used = m.count(w.known)
+		// Shares shift while we read them, as processes fork and exit, so this proves nothing yet.
+		if used > m.limit {
+			used = w.countStopped(report)
 		}
 	}
-	return usage
+	if used > m.limit {
+		w.end(Hit{Key: keyMemory, Limit: m.limit, Used: used, Fatal: true}, report)
+	}
+	w.tripwire.memoryRoom = room(m.limit, m.estimate)
+	return used
+}
+
+// countStopped counts a tree that can neither grow meanwhile nor keep us from the CPU.
+func (w *watcher) countStopped(report func(Hit)) int64 {
+	w.pause.stop()
+	w.listProcesses(false, report)
+	w.memory.files.measure(w.known)
+	return w.memory.count(w.known)
+}
+
+// end stops the tree before it reports, since the caller's kill has to wait for a CPU.
+func (w *watcher) end(hit Hit, report func(Hit)) {
+	if w.broken {
+		return
+	}
+	w.broken = true
+	w.pause.stopForGood()
+	report(hit)
 }

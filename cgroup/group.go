@@ -97,7 +97,8 @@ type Group struct {
 	advice  string
 
 	tree     tree
-	watcher  *watcher // nil if no limit is watched
+	places   func() []string // see CountFiles
+	watcher  *watcher        // nil if no limit is watched
 	throttle throttle
 
 	mu          sync.Mutex
@@ -230,7 +231,7 @@ func (g *Group) Attach(guardian, tool int) error {
 	}
 	g.joinScope(tool)
 	if watched := g.Watched(); len(watched) > 0 {
-		g.watcher = newWatcher(g.tree, tool, watched, g.limits)
+		g.watcher = g.newWatcher(tool, watched)
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package cgroup
 
 import (
+	"fmt"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -228,5 +230,68 @@ func TestWatchedIsNeverSilent(t *testing.T) {
 	hold(t, g, "true")
 	if want := []string{"memory", "pids", "cpus", "cpu_time"}; !slices.Equal(g.Watched(), want) || g.Advice() == "" {
 		t.Errorf("watched %v with advice %q, want %v and some", g.Watched(), g.Advice(), want)
+	}
+}
+
+func TestFilesInMemoryCount(t *testing.T) {
+	for name, script := range map[string]string{
+		"a memfd":             "$T memfd %d",
+		"a mapped memfd":      "$T mapped-memfd %d",
+		"a file that is shut": "dd if=/dev/zero of=$DIR/f bs=1048576 count=%d 2>/dev/null; echo ready; sleep 600",
+	} {
+		t.Run(name, func(t *testing.T) {
+			bothWays(t, func(t *testing.T, group newGroup) {
+				fill := func(mebibytes int) *run {
+					dir := must(os.MkdirTemp("/dev/shm", "sbx-test-"))
+					t.Cleanup(func() { os.RemoveAll(dir) })
+					g := group(t, Limits{Memory: 128 * mib})
+					g.CountFiles(func() []string { return []string{dir} })
+					return start(t, g, "DIR="+dir+"; "+fmt.Sprintf(script, mebibytes))
+				}
+				// Counted twice, this would be over.
+				r := fill(72)
+				r.expect("ready")
+				r.wantNoHit()
+				fill(160).wantHit("memory", 128*mib, true)
+			})
+		})
+	}
+}
+
+// No process grows, and their sum was over the limit from the start.
+func TestPagesCopiedAfterAForkCount(t *testing.T) {
+	bothWays(t, func(t *testing.T, group newGroup) {
+		start(t, group(t, Limits{Memory: 128 * mib}), "$T rewrite 72").wantHit("memory", 128*mib, true)
+	})
+}
+
+func TestTreeWithinItsLimitGoesOnAfterACount(t *testing.T) {
+	r := hold(t, watchedGroup(t, Limits{Memory: 128 * mib}), "exec $T prefork 48")
+	r.release()
+	r.expect("ready")
+	unexpected := func(h Hit) { t.Errorf("unexpected %+v", h) }
+	r.group.check(unexpected)
+	meter := r.group.watcher.memory
+	meter.estimate = meter.sum
+	r.group.check(unexpected)
+	if !r.group.Throttling() || meter.counted < 48*mib {
+		t.Fatalf("the tree was not stopped and counted: %d bytes", meter.counted)
+	}
+	r.tree.Walk(func(pid int) {
+		if stopped(pid) {
+			t.Errorf("process %d is still stopped", pid)
+		}
+	})
+}
+
+func TestOnlyAToolWithWatchedMemoryOrPidsYields(t *testing.T) {
+	// Higher is sooner, and 1 is the least.
+	priority := func(pid int) int { return must(unix.Getpriority(unix.PRIO_PROCESS, pid)) }
+	ours := priority(os.Getpid())
+	lowered := max(ours-niceStep, 1)
+	for limits, want := range map[Limits]int{{Memory: 64 * mib}: lowered, {Pids: 8}: lowered, {CPUTime: time.Minute}: ours} {
+		if got := priority(hold(t, watchedGroup(t, limits), "true").tool); got != want {
+			t.Errorf("%+v: priority %d, want %d", limits, got, want)
+		}
 	}
 }

@@ -1,120 +1,128 @@
 package cgroup
 
 import (
-	"bytes"
-	"strconv"
-
-	"golang.org/x/sys/unix"
+	"os"
+	"time"
 
 	"github.com/sandboxd/sandboxd/internal/proc"
 )
 
-// kcmpVM is KCMP_VM of linux/kcmp.h.
-const kcmpVM = 1
+// overdue is how long a tree can put off a count by never ceasing to grow.
+const overdue = time.Second
 
 // memoryMeter measures what a watched tree holds that the kernel cannot simply
-// drop: anonymous and shared memory, swap, and page tables.
+// drop: anonymous and shared memory, swap, page tables and files in memory.
+//
+// Adding up the processes would count a forking server's pages once for each
+// worker, and a true count is too slow to keep up with a runaway. So each look
+// only updates an estimate, which errs high, and a count decides.
 type memoryMeter struct {
-	limit      int64
-	measuredAt int64 // the resident sum when shares were last measured
-	wasOver    bool
+	limit int64
+	files fileMeter
+
+	processes map[int]process // at the last look
+	sum       int64           // with shared pages counted in full
+	atLeast   int64           // what the largest process proves alone
+	estimate  int64
+	growth    int64 // of the estimate, at the last look
+
+	counted   int64 // by the last count
+	peak      int64 // of the counts that were within the limit
+	nextCount time.Time
 }
 
-// footprint is one address space, with shared pages counted in full.
-type footprint struct {
-	pid, tid      int
-	pages, tables int64 // bytes
+type process struct {
+	proc.Stat
+	footprint
 }
 
-// measure returns the bytes that the processes are known to hold, and whether
-// they have broken the limit.
-func (m *memoryMeter) measure(live map[int]proc.Stat) (used int64, over bool) {
-	var (
-		prints       []footprint
-		sum, largest int64
-	)
-	for pid := range live {
-		if f, ok := readFootprint(pid); ok {
-			prints = append(prints, f)
-			sum += f.pages + f.tables
-			largest = max(largest, f.pages+f.tables)
+// look updates the estimate.
+func (m *memoryMeter) look(live map[int]proc.Stat) {
+	filesBefore := m.files.bytes
+	m.files.refresh(live, m.limit)
+	files := m.files.bytes
+
+	processes := make(map[int]process, len(live))
+	m.sum = files
+	m.atLeast = files
+	for pid, stat := range live {
+		p := m.read(pid, stat)
+		processes[pid] = p
+		m.sum += p.total()
+		m.atLeast = max(m.atLeast, withFiles(p.footprint, files))
+	}
+	added := max(files-filesBefore, 0)
+	for pid, p := range processes {
+		added += m.addedBy(pid, p, processes[p.Parent])
+	}
+	m.processes = processes
+
+	before := m.estimate
+	m.estimate = max(min(before+added, m.sum), m.atLeast)
+	m.growth = m.estimate - before
+}
+
+// read spares an idle process the reading of its status.
+func (m *memoryMeter) read(pid int, stat proc.Stat) process {
+	last, known := m.processes[pid]
+	if known && last.Stat == stat && stat.State == 'S' {
+		return last
+	}
+	f, _ := readFootprint(pid)
+	return process{stat, f}
+}
+
+// addedBy estimates the new pages of a process since the last look. Faults
+// show the copying of pages after a fork, which leaves its size unchanged.
+func (m *memoryMeter) addedBy(pid int, now, parent process) int64 {
+	last, known := m.processes[pid]
+	if !known || last.Start != now.Start {
+		last = process{footprint: parent.footprint}
+	}
+	faulted := (now.Faults - last.Faults) * int64(os.Getpagesize())
+	return min(max(now.total()-last.total(), faulted, 0), now.total())
+}
+
+// withFiles takes the larger of the mapped shared memory and the files, since
+// they may be the same pages.
+func withFiles(f footprint, files int64) int64 {
+	return f.anonymous + f.tables + max(f.shared, files)
+}
+
+// urgent reports whether the tree may be running away. The margin keeps a tree
+// that lives just under its limit from being stopped over and over.
+func (m *memoryMeter) urgent() bool {
+	return m.estimate > max(m.limit, m.counted+m.limit/4)
+}
+
+// countIsDue reports whether a count could find the limit broken or the peak
+// moved. It waits for a calm moment, since nobody looks during a count.
+func (m *memoryMeter) countIsDue() bool {
+	if m.sum == m.atLeast || m.sum <= min(m.limit, m.peak+m.peak/4) {
+		return false
+	}
+	late := time.Since(m.nextCount)
+	return late > overdue || late > 0 && m.growth < m.limit/32
+}
+
+// count returns the bytes that the processes hold, with each page counted once.
+func (m *memoryMeter) count(live map[int]proc.Stat) int64 {
+	began := time.Now()
+	var all footprint
+	for pid, stat := range live {
+		if _, ours := live[stat.Parent]; ours && sameAddressSpace(pid, stat.Parent) {
+			continue
 		}
+		share := readShare(pid)
+		all.anonymous += share.anonymous
+		all.shared += share.shared
+		all.tables += share.tables
 	}
-	if largest > m.limit {
-		return largest, true
+	m.counted = withFiles(all, m.files.bytes)
+	m.estimate = m.counted
+	if m.counted <= m.limit {
+		m.peak = max(m.peak, m.counted)
 	}
-	// The sum counts a forking server's pages once for each worker. True shares
-	// cost a walk of every page table, so get them only to decide, or when the
-	// peak may have moved.
-	if len(prints) < 2 || sum <= m.limit && sum <= m.measuredAt+m.measuredAt/4 {
-		m.wasOver = false
-		return largest, false
-	}
-	m.measuredAt = sum
-	for _, f := range prints {
-		parent := live[f.pid].Parent
-		if _, ours := live[parent]; !ours || !sameAddressSpace(f.pid, parent) {
-			used += f.share()
-		}
-	}
-	// Shares shift while we read them, as processes fork and exit, so a single
-	// reading over the limit proves nothing.
-	if used > m.limit && !m.wasOver {
-		m.wasOver = true
-		return largest, false
-	}
-	m.wasOver = used > m.limit
-	return max(used, largest), m.wasOver
-}
-
-func readFootprint(pid int) (footprint, bool) {
-	if f, ok := readThreadFootprint(pid, pid); ok {
-		return f, true
-	}
-	// Once its first thread has exited, a process shows no memory under its
-	// own pid, while its other threads allocate on.
-	for _, name := range proc.Names(pid, "task") {
-		tid, _ := strconv.Atoi(name)
-		if f, ok := readThreadFootprint(pid, tid); ok {
-			return f, true
-		}
-	}
-	return footprint{}, false
-}
-
-func readThreadFootprint(pid, tid int) (footprint, bool) {
-	status, _ := proc.Read(tid, "status")
-	pages, ok := sumKiB(status, "RssAnon", "RssShmem", "VmSwap")
-	tables, _ := sumKiB(status, "VmPTE")
-	return footprint{pid: pid, tid: tid, pages: pages, tables: tables}, ok
-}
-
-// share returns the footprint with each shared page split among its users.
-func (f footprint) share() int64 {
-	rollup, _ := proc.Read(f.tid, "smaps_rollup")
-	if pages, ok := sumKiB(rollup, "Pss_Anon", "Pss_Shmem", "SwapPss"); ok {
-		return pages + f.tables
-	}
-	// It has exited, or hides by being non-dumpable, and then counts in full.
-	now, _ := readFootprint(f.pid)
-	return now.pages + now.tables
-}
-
-// sumKiB adds up "Name: N kB" lines, in bytes, and reports whether any exists.
-func sumKiB(fields proc.Fields, names ...string) (sum int64, found bool) {
-	for _, name := range names {
-		// Skip ahead, since Number is slow on every line that it passes.
-		if at := bytes.Index(fields, []byte("\n"+name+":")); at >= 0 {
-			n, ok := fields[at+1:].Number(name, 10)
-			sum, found = sum+int64(n)<<10, found || ok
-		}
-	}
-	return sum, found
-}
-
-// sameAddressSpace recognises a child between vfork and exec, which shows all
-// its parent's memory as its own.
-func sameAddressSpace(a, b int) bool {
-	order, _, errno := unix.Syscall6(unix.SYS_KCMP, uintptr(a), uintptr(b), kcmpVM, 0, 0, 0)
-	return errno == 0 && order == 0
+	m.nextCount = time.Now().Add(min(restPerSample*time.Since(began), overdue))
+	return m.counted
 }

@@ -111,6 +111,18 @@ var programs = map[string]func(int){
 		}
 		linger()
 	},
+	// Writes again to n MiB that it shares with a child.
+	"rewrite": func(n int) {
+		pages := touch(n)
+		forkSleeper()
+		dirty(pages)
+		linger()
+	},
+	"memfd": func(n int) { fillMemfd(n); linger() },
+	"mapped-memfd": func(n int) {
+		dirty(must(unix.Mmap(fillMemfd(n), 0, n*mib, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)))
+		linger()
+	},
 	"undumpable": func(n int) {
 		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 		touch(n)
@@ -135,8 +147,25 @@ var programs = map[string]func(int){
 	},
 }
 
-func touch(mebibytes int) {
+func fillMemfd(mebibytes int) (fd int) {
+	fd = must(unix.MemfdCreate("filled", 0))
+	zeros := make([]byte, mib)
+	for range mebibytes {
+		must(unix.Write(fd, zeros))
+	}
+	return fd
+}
+
+func touch(mebibytes int) []byte {
 	pages := must(unix.Mmap(-1, 0, mebibytes*mib, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON))
+	dirty(pages)
+	return pages
+}
+
+// The race detector would add memory of its own for each page.
+//
+//go:norace
+func dirty(pages []byte) {
 	for i := 0; i < len(pages); i += 4096 {
 		pages[i] = 1
 	}

@@ -28,7 +28,8 @@ type Hit struct {
 
 // Watch calls hit, once for each key, until ctx ends, and then checks one last
 // time. It also enforces a watched CPU share. Call it once, after Attach; hit
-// may call Kill and Usage, and holds up enforcement while it runs.
+// may call Kill and Usage, and holds up enforcement while it runs. A tree that
+// breaks a watched limit on memory or pids is left stopped, for the caller to kill.
 func (g *Group) Watch(ctx context.Context, hit func(Hit)) {
 	if g.limits == (Limits{}) {
 		<-ctx.Done()
@@ -48,32 +49,51 @@ func (g *Group) Watch(ctx context.Context, hit func(Hit)) {
 		defer g.throttle.resume()
 	}
 
-	lastCPU, lastBusy := time.Duration(0), time.Now()
-	timer := time.NewTimer(minInterval)
-	defer timer.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			g.check(report)
-			return
-		case <-timer.C:
-		}
+	var lastCPU time.Duration
+	lastBusy := time.Now()
+	for rest := minInterval; g.rest(ctx, rest); {
 		began := time.Now()
 		cpu := g.check(report)
-		if throttled {
-			g.throttle.step(cpu)
-		}
 		if g.watcher == nil {
-			timer.Reset(cgroupInterval)
+			rest = cgroupInterval
 			continue
 		}
-		rest := max(restPerSample*time.Since(began), minInterval)
+		if throttled && !g.watcher.broken {
+			g.throttle.step(cpu)
+		}
+		rest = min(max(restPerSample*time.Since(began), minInterval), maxInterval)
 		if cpu != lastCPU {
-			lastCPU, lastBusy = cpu, began
+			lastCPU = cpu
+			lastBusy = began
 		} else if began.Sub(lastBusy) > idleAfter {
 			rest = max(rest, idleInterval)
 		}
-		timer.Reset(min(rest, maxInterval))
+	}
+	g.check(report)
+}
+
+// rest waits for that long, or until the tripwire calls for a look. It returns
+// false if ctx has ended.
+func (g *Group) rest(ctx context.Context, duration time.Duration) bool {
+	if g.watcher == nil || g.watcher.broken {
+		return sleep(ctx, duration)
+	}
+	wire := &g.watcher.tripwire
+	end := time.Now().Add(duration)
+	for sleep(ctx, min(wire.interval(), time.Until(end))) {
+		if wire.glance() || !time.Now().Before(end) {
+			return true
+		}
+	}
+	return false
+}
+
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
 	}
 }
 

@@ -42,6 +42,7 @@ var shortTests = []string{
 	"TestLimitCPUTimeCountsTheWholeTree",
 	"TestLimitCPUShareSlowsButDoesNotKill",
 	"TestLimitMemory",
+	"TestLimitMemoryCountsSharedMemoryFiles",
 	"TestLimitPids",
 	"TestLimitOutputDropsTheRest",
 	"TestLimitFileSize",

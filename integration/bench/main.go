@@ -32,6 +32,7 @@ var groups = []group{
 	{"scale", measureScale},
 	{"eintr", measureEINTR},
 	{"protect", measureProtect},
+	{"runaway", measureRunaways},
 }
 
 func main() {

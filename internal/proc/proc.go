@@ -22,9 +22,12 @@ type Stat struct {
 	State    byte
 	Parent   int
 	Group    int
+	Session  int
 	Terminal uint64        // device number of the controlling terminal, or 0
 	CPU      time.Duration // its own threads
 	ChildCPU time.Duration // children that it has waited for
+	Faults   int64         // page faults of its own threads
+	Resident int64         // pages
 	Threads  int
 	Start    uint64 // with the pid, names one process for good
 }
@@ -54,9 +57,12 @@ func parseStat(data []byte) (Stat, error) {
 		State:    fields[0][0],
 		Parent:   int(field(4)),
 		Group:    int(field(5)),
+		Session:  int(field(6)),
 		Terminal: uint64(field(7)),
 		CPU:      time.Duration(field(14)+field(15)) * tick,
 		ChildCPU: time.Duration(field(16)+field(17)) * tick,
+		Faults:   field(10) + field(12),
+		Resident: field(24),
 		Threads:  int(field(20)),
 		Start:    uint64(field(22)),
 	}, nil
@@ -85,10 +91,13 @@ func Path(pid int, name string) string {
 	return "/proc/" + strconv.Itoa(pid) + "/" + name
 }
 
-// Read returns a file of a process's /proc entry. It avoids os.ReadFile, whose
-// poller and stat calls would double the cost on the broker's hot path.
-func Read(pid int, name string) (Fields, error) {
-	fd, err := unix.Open(Path(pid, name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+// Read returns a file of a process's /proc entry.
+func Read(pid int, name string) (Fields, error) { return ReadFile(Path(pid, name)) }
+
+// ReadFile returns a file in /proc. It avoids os.ReadFile, whose poller and
+// stat calls would double the cost on the broker's hot path.
+func ReadFile(path string) (Fields, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}

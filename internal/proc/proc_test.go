@@ -19,7 +19,7 @@ func FuzzNameCannotForgeStat(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, comm string) {
-		want := Stat{State: 'S', Parent: 4, Group: 5, Terminal: 7, CPU: 290 * time.Millisecond, ChildCPU: 330 * time.Millisecond, Threads: 20, Start: 22}
+		want := Stat{State: 'S', Parent: 4, Group: 5, Session: 6, Faults: 22, Resident: 24, Terminal: 7, CPU: 290 * time.Millisecond, ChildCPU: 330 * time.Millisecond, Threads: 20, Start: 22}
 		got, err := parseStat([]byte("1 (" + comm + ") S 4 5 6 7 -1 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25\n"))
 		if err != nil || got != want {
 			t.Errorf("got %+v, %v", got, err)

@@ -42,9 +42,9 @@ func (t Tree) Has(pid int) bool {
 // Walk calls visit for each process, parents first. Processes that start or
 // are reparented during the walk may be missed.
 func (t Tree) Walk(visit func(pid int)) {
-	for queue := children(int(t)); len(queue) > 0; queue = queue[1:] {
+	for queue := Children(int(t)); len(queue) > 0; queue = queue[1:] {
 		// List first: if visit kills the process, its children move.
-		queue = append(queue, children(queue[0])...)
+		queue = append(queue, Children(queue[0])...)
 		visit(queue[0])
 	}
 }
@@ -69,7 +69,8 @@ func (t Tree) SignalAll(sig unix.Signal) {
 	t.Walk(func(pid int) { _ = t.Signal(pid, sig) })
 }
 
-func children(pid int) []int {
+// Children lists the children of all the threads of a process.
+func Children(pid int) []int {
 	var pids []int
 	for _, task := range Names(pid, "task") {
 		list, _ := Read(pid, "task/"+task+"/children")

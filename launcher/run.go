@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -37,12 +38,13 @@ type run struct {
 	journal *journal.Journal
 	heard   callbacks
 
-	plan    *plan
-	stdio   stdio
-	group   *cgroup.Group
-	process *spawn.Process
-	broker  atomic.Pointer[broker.Broker]
-	command string
+	plan     *plan
+	stdio    stdio
+	group    *cgroup.Group
+	process  *spawn.Process
+	broker   atomic.Pointer[broker.Broker]
+	command  string
+	deadline time.Time // zero without a time limit, or before the tool starts
 
 	ending  atomic.Pointer[ending] // the first reason to stop wins
 	stopped chan struct{}
@@ -63,6 +65,9 @@ func newRun(spec Spec) *run {
 	r := &run{spec: spec, name: strings.ToLower(rand.Text()[:16]), stopped: make(chan struct{})}
 	r.result.Enforcement, r.result.Warnings = records.Enforcement{}, []string{}
 	r.journal = journal.New(cmp.Or(spec.RunID, r.name), spec.Records, r.fail)
+	if spec.Policy != nil && spec.Policy.Limits.Timeout > 0 {
+		r.journal.StartWithin(spec.Policy.Limits.Timeout)
+	}
 	return r
 }
 
@@ -79,9 +84,6 @@ func (r *run) fail(err error) { r.stop(ending{records.Error, ExitCannotStart, er
 
 func (r *run) report(v records.Violation) {
 	r.plan.advise(&v)
-	// The tool has no secret to put there, unless its caller gave it one.
-	hide := r.plan.secrets.Hide
-	v.Target, v.Reason, v.Fix = hide(v.Target), hide(v.Reason), hide(v.Fix)
 	if v.Decision == records.Allow || v.Decision == records.RequiresApproval {
 		r.journal.Decided(v)
 		return
@@ -97,6 +99,7 @@ const maxLateWarnings = 100
 
 // warn notes a warning that arises while the tool runs.
 func (r *run) warn(text string) {
+	text = r.journal.Redact(text)
 	r.late.Lock()
 	defer r.late.Unlock()
 	if len(r.late.warnings) < maxLateWarnings && !slices.Contains(r.late.warnings, text) {
@@ -117,6 +120,7 @@ func (r *run) execute(ctx context.Context) (err error) {
 		if refused, ok := errors.AsType[refusal](err); ok {
 			// Only to mask them in the reason.
 			r.plan.secrets, _ = secrets.Load(r.spec.Policy.Credentials, r.plan.host.Workdir, r.plan.host.Home)
+			r.journal.Hide(r.plan.secrets)
 			err = cmp.Or(r.begin(r.spec.Policy.Redacted().MarshalJSON), err)
 			r.stop(failure(err))
 			r.report(refused.Violation)
@@ -148,6 +152,7 @@ func (r *run) execute(ctx context.Context) (err error) {
 	}
 	env := p.environment(dirs)
 	gateway, err := p.openGateway(r.name, dirs.Home, env)
+	r.journal.Hide(p.secrets)
 	if err != nil {
 		return err
 	}
@@ -160,7 +165,7 @@ func (r *run) execute(ctx context.Context) (err error) {
 	defer func() { r.noteLeftover(r.group.Close()) }()
 	dirs.AddCgroups(r.group.Paths())
 
-	defer func() { r.stdio.finish(r.ending.Load() != nil) }()
+	defer r.finishStdio(ctx, signals)
 	if err := errors.Join(p.passGitIdentity(dirs.Home), r.openStdio()); err != nil {
 		return err
 	}
@@ -268,12 +273,8 @@ func (r *run) begin(described func() ([]byte, error)) error {
 		return err
 	}
 	r.result.PolicySHA256 = digest(policy)
-	argv := make([]string, len(r.spec.Argv))
-	for i, arg := range r.spec.Argv {
-		argv[i] = r.plan.secrets.Hide(arg)
-	}
 	return r.journal.Start(records.RunStart{
-		Argv: argv, Tool: r.plan.call.Tool, Workdir: r.plan.host.Workdir, Policy: policy, PolicySHA256: r.result.PolicySHA256,
+		Argv: r.spec.Argv, Tool: r.plan.call.Tool, Workdir: r.plan.host.Workdir, Policy: policy, PolicySHA256: r.result.PolicySHA256,
 		Warnings: append([]string{}, r.plan.warnings...), Enforcement: r.result.Enforcement,
 	})
 }
@@ -325,13 +326,17 @@ func (r *run) conclude(err error) (*Result, error) {
 		result.Error = err.Error()
 	}
 	if r.plan != nil {
-		result.Warnings = append(result.Warnings, r.plan.warnings...)
+		result.Warnings = append(result.Warnings, r.plan.secrets.RedactAll(r.plan.warnings)...)
 	}
 	r.late.Lock()
 	result.Warnings = append(result.Warnings, r.late.warnings...)
 	r.late.Unlock()
 	result.StdoutTruncated, result.StderrTruncated = r.stdio.truncated[1].Load(), r.stdio.truncated[2].Load()
 	result.Approvals = r.journal.Approvals()
+	if !r.deadline.IsZero() {
+		overdue := time.AfterFunc(time.Until(r.deadline), r.journal.Overdue)
+		defer overdue.Stop()
+	}
 	var unwritten error
 	if result.Violations, unwritten = r.journal.End(&result.RunEnd); unwritten != nil && err == nil {
 		err, result.Error = unwritten, unwritten.Error()

@@ -25,6 +25,7 @@ type signalRelay struct {
 
 	hadTerminal  bool // we started in the foreground
 	sawInterrupt bool
+	passedEnd    bool             // the tool has had a signal that asks it to end
 	resumed      time.Time        // when we were last stopped and continued
 	retry        <-chan time.Time // when to resume a tool that stopped for want of the terminal
 }
@@ -63,7 +64,7 @@ func (s *signalRelay) until(ctx context.Context) (_ context.Context, stop func()
 		for ctx.Err() == nil {
 			select {
 			case sig := <-s.caught:
-				if sig == unix.SIGTERM || sig == unix.SIGINT || sig == unix.SIGHUP || sig == unix.SIGQUIT {
+				if asksToEnd(sig) {
 					cancel()
 				}
 			case <-ctx.Done():
@@ -74,6 +75,10 @@ func (s *signalRelay) until(ctx context.Context) (_ context.Context, stop func()
 		cancel()
 		reader.Wait()
 	}
+}
+
+func asksToEnd(sig os.Signal) bool {
+	return sig == unix.SIGTERM || sig == unix.SIGINT || sig == unix.SIGHUP || sig == unix.SIGQUIT
 }
 
 // prepare reports whether the tool should share our process group, which it
@@ -99,6 +104,7 @@ func (s *signalRelay) prepare() (share bool, err error) {
 
 // pass hands a signal to the tool, unless it went to the job and the tool has it.
 func (s *signalRelay) pass(tree proc.Tree, tool int, sig unix.Signal) {
+	s.passedEnd = s.passedEnd || asksToEnd(sig)
 	switch {
 	case sig == unix.SIGPIPE: // about a write of our own
 	case s.wentToJob(sig):

@@ -8,63 +8,63 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
-	"github.com/sandboxd/sandboxd/records"
 )
 
 // stdio is the tool's three streams, and the copying behind those that are pipes.
 type stdio struct {
-	files     [3]*os.File
-	theirs    []*os.File // ours to close once the tool has them
-	outputs   []*os.File
-	input     *os.File
-	copying   sync.WaitGroup
-	truncated [3]atomic.Bool
+	files        [3]*os.File
+	theirs       []*os.File // ours to close once the tool has them
+	outputs      []*os.File
+	input        *os.File
+	copying      sync.WaitGroup
+	writing      sync.Mutex // one writer may stand behind both streams
+	stopWatching []func()
+	truncated    [3]atomic.Bool
 }
 
 func (r *run) openStdio() error {
-	s, limit := &r.stdio, r.outputLimit()
-	var errs [3]error
+	return errors.Join(r.openInput(), r.openOutput(1, r.spec.Stdout), r.openOutput(2, r.spec.Stderr))
+}
+
+func (r *run) openInput() (err error) {
+	s := &r.stdio
 	switch in := r.spec.Stdin.(type) {
 	case *os.File:
 		s.files[0] = in
 	case nil:
-		errs[0] = s.openNull(0)
+		err = s.openNull(0)
 	default:
-		if s.input, errs[0] = r.pipe(0); errs[0] == nil {
-			go func() {
-				_, _ = io.Copy(s.input, in) // the tool need not read it all
-				s.input.Close()
-			}()
+		s.input, err = r.pipe(0)
+		if err == nil {
+			go r.relayInput(in)
 		}
 	}
-	// One writer may stand behind both streams.
-	var writing sync.Mutex
-	for i, out := range []io.Writer{r.spec.Stdout, r.spec.Stderr} {
-		stream := i + 1
-		file, isFile := out.(*os.File)
-		switch {
-		case out == nil:
-			errs[stream] = s.openNull(stream)
-		case isFile && limit == 0:
-			s.files[stream] = file
-		default:
-			var from *os.File
-			if from, errs[stream] = r.pipe(stream); from != nil {
-				to := &cappedWriter{out: out, limit: limit, exceeded: func() { r.outputExceeded(stream) }}
-				if !isFile {
-					to.lock = &writing
-				}
-				s.outputs = append(s.outputs, from)
-				s.copying.Go(func() { copyOutput(to, from) })
-			}
-		}
+	return err
+}
+
+func (r *run) relayInput(in io.Reader) {
+	defer r.stdio.input.Close()
+	_, err := io.Copy(r.stdio.input, in)
+	// The tool need not read it all, but must not take a part for the whole.
+	if err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, io.ErrClosedPipe) && !errors.Is(err, os.ErrClosed) {
+		r.fail(fmt.Errorf("read the tool's stdin: %w", err))
 	}
-	return errors.Join(errs[:]...)
+}
+
+func (r *run) openOutput(stream int, out io.Writer) error {
+	file, isFile := out.(*os.File)
+	switch {
+	case out == nil:
+		return r.stdio.openNull(stream)
+	case isFile && r.outputLimit() == 0:
+		r.stdio.files[stream] = file
+		return nil
+	}
+	return r.relayOutput(stream, out)
 }
 
 func (s *stdio) openNull(stream int) (err error) {
@@ -128,75 +128,4 @@ func (s *stdio) closeTheirs() {
 		file.Close()
 	}
 	s.theirs = nil
-}
-
-// finish passes on what the tool left in the pipes. With hurry, a reader that
-// has stalled does not keep a run that we ended from returning.
-func (s *stdio) finish(hurry bool) {
-	s.closeTheirs()
-	if s.input != nil {
-		s.input.Close()
-	}
-	if len(s.outputs) == 0 {
-		return
-	}
-	// The tool may have handed a pipe to a service outside, so EOF may never come.
-	for _, from := range s.outputs {
-		_ = from.SetReadDeadline(time.Now())
-	}
-	done := make(chan struct{})
-	go func() {
-		s.copying.Wait()
-		close(done)
-	}()
-	var patience <-chan time.Time
-	if hurry {
-		patience = time.After(time.Second)
-	}
-	select {
-	case <-done:
-	case <-patience:
-	}
-}
-
-// copyOutput closes the pipe if its reader goes away, so the tool gets SIGPIPE.
-func copyOutput(to io.Writer, from *os.File) {
-	defer from.Close()
-	if _, err := io.Copy(to, from); errors.Is(err, os.ErrDeadlineExceeded) && from.SetReadDeadline(time.Time{}) == nil {
-		left, _ := unix.IoctlGetInt(int(from.Fd()), unix.TIOCINQ)
-		_, _ = io.CopyN(to, from, int64(left))
-	}
-}
-
-// cappedWriter drops what exceeds its limit, so the tool is never blocked by it.
-type cappedWriter struct {
-	out            io.Writer
-	lock           *sync.Mutex // may be nil
-	limit, written int64       // limit 0 is none
-	exceeded       func()
-}
-
-func (w *cappedWriter) Write(p []byte) (int, error) {
-	kept := p
-	if w.limit > 0 && int64(len(p)) > w.limit-w.written {
-		kept = p[:w.limit-w.written]
-		w.exceeded()
-	}
-	if w.written += int64(len(kept)); len(kept) == 0 {
-		return len(p), nil
-	}
-	if w.lock != nil {
-		w.lock.Lock()
-		defer w.lock.Unlock()
-	}
-	_, err := w.out.Write(kept)
-	return len(p), err
-}
-
-func (r *run) outputExceeded(stream int) {
-	if !r.stdio.truncated[stream].Swap(true) {
-		name := [...]string{1: "stdout", 2: "stderr"}[stream]
-		r.report(records.Violation{Kind: records.Limit, Operation: "output", Target: name, Policies: []string{"limits.output"},
-			Reason: fmt.Sprintf("The tool wrote more than %d bytes to %s, and the rest was dropped.", r.outputLimit(), name)})
-	}
 }

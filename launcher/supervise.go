@@ -31,6 +31,9 @@ const (
 // and no process is left.
 func (r *run) supervise(ctx context.Context, signals *signalRelay) {
 	start := time.Now()
+	if limit := r.spec.Policy.Limits.Timeout; limit > 0 {
+		r.deadline = start.Add(limit)
+	}
 	events, done := make(chan spawn.Event), make(chan struct{})
 	defer close(done)
 	go func() {
@@ -52,15 +55,27 @@ func (r *run) supervise(ctx context.Context, signals *signalRelay) {
 	watcher.Go(func() { r.group.Watch(watching, r.limitHit) })
 
 	r.awaitEnd(ctx, events, signals)
+	finishing, release := r.untilDue(ctx, signals)
+	defer release()
+	var last spawn.Event
+	if r.endedByItself(signals) {
+		last = r.awaitStragglers(finishing, events)
+	}
 	r.result.Usage.WallMS = time.Since(start).Milliseconds()
 	if b := r.broker.Load(); b != nil {
 		b.Halt()
 	}
-	usage := r.killTree(events)
+	usage := last.Usage
+	if !last.Emptied {
+		if r.endedByItself(signals) {
+			r.nameStragglers()
+		}
+		usage = r.killTree(events)
+	}
 	stopWatching()
 	watcher.Wait()
 	r.checkExec()
-	r.drain(ctx, start, signals)
+	r.drain(finishing)
 
 	measured := r.group.Usage()
 	r.result.Usage.CPUMS = max(measured.CPU, time.Duration(usage.Utime.Nano()+usage.Stime.Nano())).Milliseconds()
@@ -69,21 +84,38 @@ func (r *run) supervise(ctx context.Context, signals *signalRelay) {
 	}
 }
 
-// drain lets the relay finish for a tool that exited by itself, within the time
-// limit and until we are told to end.
-func (r *run) drain(ctx context.Context, start time.Time, signals *signalRelay) {
+// untilDue returns a context that ends at the time limit, or when we are told to end.
+func (r *run) untilDue(ctx context.Context, signals *signalRelay) (_ context.Context, release func()) {
+	if r.deadline.IsZero() {
+		return signals.until(ctx)
+	}
+	ctx, cancel := context.WithDeadline(ctx, r.deadline)
+	ctx, stop := signals.until(ctx)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+func (r *run) isOverdue() bool { return !r.deadline.IsZero() && !time.Now().Before(r.deadline) }
+
+// endedByItself reports whether the first process exited or crashed, and was
+// not ended by us or by our caller's signal.
+func (r *run) endedByItself(signals *signalRelay) bool {
+	if r.ending.Load() != nil {
+		return false
+	}
+	return r.result.Reason == records.Exited || r.result.Reason == records.Signaled && !r.result.Interrupted && !signals.passedEnd
+}
+
+// drain lets the relay finish for a tool that exited by itself.
+func (r *run) drain(ctx context.Context) {
 	b := r.broker.Load()
 	if b == nil || r.result.Reason != records.Exited || r.ending.Load() != nil {
 		return
 	}
-	patience := drainPatience
-	if limit := r.spec.Policy.Limits.Timeout; limit > 0 {
-		patience = min(patience, limit-time.Since(start))
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, drainPatience)
 	defer cancel()
-	ctx, stop := signals.until(ctx)
-	defer stop()
 	b.Drain(ctx)
 }
 
@@ -91,7 +123,7 @@ func (r *run) awaitEnd(ctx context.Context, events <-chan spawn.Event, signals *
 	limits := r.spec.Policy.Limits
 	var deadline <-chan time.Time
 	if limits.Timeout > 0 {
-		deadline = time.After(limits.Timeout)
+		deadline = time.After(time.Until(r.deadline))
 	}
 	tree := proc.Tree(r.process.Guardian)
 	for {
@@ -119,8 +151,7 @@ func (r *run) awaitEnd(ctx context.Context, events <-chan spawn.Event, signals *
 		case <-signals.retry:
 			tree.SignalAll(unix.SIGCONT)
 		case <-deadline:
-			r.stop(ending{reason: records.Timeout, exitCode: ExitTimeLimit})
-			r.reportLimit("timeout", limits.Timeout.String(), fmt.Sprintf("The run was killed at its time limit of %s.", limits.Timeout))
+			r.timeOut()
 			return
 		case <-ctx.Done():
 			r.stop(ending{records.Signaled, exitKilled, context.Cause(ctx)})
@@ -129,6 +160,12 @@ func (r *run) awaitEnd(ctx context.Context, events <-chan spawn.Event, signals *
 			return
 		}
 	}
+}
+
+func (r *run) timeOut() {
+	limit := r.spec.Policy.Limits.Timeout
+	r.stop(ending{reason: records.Timeout, exitCode: ExitTimeLimit})
+	r.reportLimit("timeout", limit.String(), fmt.Sprintf("The run was killed at its time limit of %s.", limit))
 }
 
 func (r *run) reportLimit(key, limit, reason string) {
@@ -180,13 +217,10 @@ func (r *run) checkExec() {
 func (r *run) killTree(events <-chan spawn.Event) unix.Rusage {
 	guardian := r.process.Guardian
 	giveUp := time.Now().Add(killPatience)
-	for pass := 0; time.Now().Before(giveUp); pass++ {
-		// A run that ends by itself has usually left nothing to kill.
-		if pass > 0 || r.ending.Load() != nil {
-			r.group.Kill()
-			freezeGroup(guardian)
-			proc.Tree(guardian).SignalAll(unix.SIGKILL)
-		}
+	for time.Now().Before(giveUp) {
+		r.group.Kill()
+		freezeGroup(guardian)
+		proc.Tree(guardian).SignalAll(unix.SIGKILL)
 		for next := time.After(killInterval); next != nil; {
 			select {
 			case event, guarded := <-events:

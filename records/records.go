@@ -159,4 +159,14 @@ type RunEnd struct {
 	Repeats map[int]int `json:"repeats"`
 	// RecordsComplete is false when something blocked may have no record.
 	RecordsComplete bool `json:"records_complete"`
+	// Killed names the first 32 of the processes that outlived the command and
+	// did not finish in the moment they were given. KilledCount counts them all.
+	Killed      []KilledProcess `json:"killed,omitempty"`
+	KilledCount int             `json:"killed_count,omitempty"`
+}
+
+// KilledProcess is one that a command left running.
+type KilledProcess struct {
+	PID    int    `json:"pid"`
+	Binary string `json:"binary"`
 }

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/internal/spawn"
 	"github.com/sandboxd/sandboxd/launcher"
@@ -29,18 +31,47 @@ func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(e)
 // answerNo is the status of a check that says no.
 const answerNo = exitStatus(1)
 
+// exitBrokenPipe is what a shell reports of any program whose reader has left.
+const exitBrokenPipe = 128 + int(unix.SIGPIPE)
+
+// stdout takes results. It keeps a failed write for conclude, so that no
+// command can lose its answer and exit 0.
+var stdout checkedStdout
+
+type checkedStdout struct{ err error }
+
+func (c *checkedStdout) Write(p []byte) (int, error) {
+	n, err := os.Stdout.Write(p)
+	c.err = cmp.Or(c.err, err)
+	return n, err
+}
+
+func printf(format string, args ...any) { _, _ = fmt.Fprintf(&stdout, format, args...) }
+
 func main() {
 	launcher.Init()
 	spawn.OwnProcess()
-	cmd, err := rootCommand(os.Args[1:]).ExecuteC()
-	if status, ok := errors.AsType[exitStatus](err); ok {
-		os.Exit(int(status))
+	root := rootCommand(os.Args[1:])
+	root.SetOut(&stdout)
+	cmd, err := root.ExecuteC()
+	os.Exit(conclude(cmd, err))
+}
+
+// conclude reports what went wrong, and returns the exit status.
+func conclude(cmd *cobra.Command, err error) int {
+	status, answered := errors.AsType[exitStatus](err)
+	switch {
+	case errors.Is(stdout.err, unix.EPIPE):
+		return exitBrokenPipe
+	case stdout.err != nil:
+		complain(stdout.err)
+		return launcher.ExitCannotStart
+	case err == nil || answered:
+		return int(status)
 	}
-	if err != nil {
-		recoverFlags(cmd)
-		answerError(cmd, err)
-		os.Exit(launcher.ExitCannotStart)
-	}
+	recoverFlags(cmd)
+	answerError(cmd, err)
+	return launcher.ExitCannotStart
 }
 
 func rootCommand(args []string) *cobra.Command {
@@ -108,7 +139,7 @@ func say(text string) {
 func complain(err error) { say(err.Error()) }
 
 func printJSON[T any](value T) error {
-	encoder := json.NewEncoder(os.Stdout)
+	encoder := json.NewEncoder(&stdout)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }

@@ -1,15 +1,14 @@
-// Package journal numbers, counts and writes the records of one run.
+// Package journal masks, numbers, counts and writes the records of one run.
 package journal
 
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"sync"
 	"time"
 
+	"github.com/sandboxd/sandboxd/internal/secrets"
 	"github.com/sandboxd/sandboxd/records"
 )
 
@@ -23,8 +22,6 @@ const (
 	// These bound what one run records of the tool policy.
 	maxDecisions     = 100_000
 	maxApprovalBytes = 64 << 20
-	// maxStall is how long one record may take to write.
-	maxStall = 5 * time.Second
 )
 
 type identity struct {
@@ -38,13 +35,15 @@ type tally struct{ records, bytes int }
 // Journal is safe for concurrent use. Adding a violation never waits for the
 // output, so a stalled reader cannot hold up enforcement.
 type Journal struct {
-	runID   string
-	out     io.Writer
-	onError func(error)
-	queue   chan *[]byte
-	drained chan error
+	runID    string
+	out      io.Writer
+	onError  func(error)
+	queue    chan *[]byte
+	drained  chan error
+	patience patience
 
 	mu                       sync.Mutex
+	secrets                  secrets.Store
 	seq                      int
 	violations               []records.Violation
 	seen                     map[identity]int
@@ -58,7 +57,7 @@ type Journal struct {
 // New returns a journal that writes JSON Lines to out, if it is not nil.
 // onError is called once if a violation cannot be written.
 func New(runID string, out io.Writer, onError func(error)) *Journal {
-	return &Journal{runID: runID, out: out, onError: onError, seen: map[identity]int{}, used: map[records.Kind]tally{}}
+	return &Journal{runID: runID, out: out, onError: onError, patience: newPatience(), seen: map[identity]int{}, used: map[records.Kind]tally{}}
 }
 
 func (j *Journal) header(recordType string) records.Header {
@@ -74,6 +73,7 @@ func (j *Journal) Start(start records.RunStart) error {
 	if j.out == nil {
 		return nil
 	}
+	j.redactStart(&start)
 	if err := j.write(line(start)); err != nil {
 		j.out, j.incomplete = nil, true
 		return err
@@ -87,6 +87,7 @@ func (j *Journal) Start(start records.RunStart) error {
 func (j *Journal) Add(v records.Violation) (record records.Violation, fresh bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	j.redactViolation(&v)
 	id := identity{v.Kind, v.Operation, v.Target, v.Binary, string(v.Decision)}
 	if v.Kind == records.HTTP || v.Kind == records.Tool || v.Kind == records.Exec {
 		id.reason += v.Reason
@@ -130,6 +131,7 @@ func (j *Journal) Reloaded(reload records.PolicyReload) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.takes() {
+		j.redactReload(&reload)
 		reload.Header = j.header("policy_reload")
 		j.queue <- new(line(reload))
 	}
@@ -142,6 +144,7 @@ func (j *Journal) Decided(v records.Violation) {
 	if j.decisions++; j.decisions > maxDecisions {
 		j.incomplete = true
 	} else if j.takes() {
+		j.redactViolation(&v)
 		v.Header = j.header("decision")
 		j.queue <- new(line(v))
 	}
@@ -151,6 +154,7 @@ func (j *Journal) Decided(v records.Violation) {
 func (j *Journal) Approval(a records.Approval) (record records.Approval, fresh bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	j.redactApproval(&a)
 	if j.approvalBytes += len(a.Shown) + len(a.Action); j.ended || j.approvalBytes > maxApprovalBytes {
 		j.incomplete = true
 		return a, false
@@ -189,6 +193,7 @@ func (j *Journal) MarkIncomplete() {
 func (j *Journal) End(end *records.RunEnd) ([]records.Violation, error) {
 	j.mu.Lock()
 	j.ended = true
+	j.redactEnd(end)
 	end.Header, end.ViolationCount, end.RecordsComplete = j.header("run_end"), len(j.violations), !j.incomplete
 	end.Repeats = map[int]int{}
 	violations := append([]records.Violation{}, j.violations...)
@@ -216,26 +221,6 @@ func (j *Journal) drain() error {
 			j.onError(err)
 			return err
 		}
-	}
-	return nil
-}
-
-// write makes one Write call a record, so that runs which append to the same
-// file do not interleave.
-func (j *Journal) write(data []byte) error {
-	done, out := make(chan error, 1), j.out
-	go func() {
-		_, err := out.Write(data)
-		done <- err
-	}()
-	var err error
-	select {
-	case err = <-done:
-	case <-time.After(maxStall):
-		err = errors.New("the reader took nothing for " + maxStall.String())
-	}
-	if err != nil {
-		return fmt.Errorf("write records: %w", err)
 	}
 	return nil
 }

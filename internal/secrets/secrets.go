@@ -61,7 +61,7 @@ func (s Store) Hide(text string) string {
 		}
 		inJSON, _ := json.Marshal(value) // a string always can be
 		quoted := strconv.Quote(value)
-		for _, form := range [...]string{value, string(inJSON[1 : len(inJSON)-1]), quoted[1 : len(quoted)-1], url.QueryEscape(value)} {
+		for _, form := range [...]string{value, string(inJSON[1 : len(inJSON)-1]), quoted[1 : len(quoted)-1], url.QueryEscape(value), url.PathEscape(value)} {
 			if strings.Contains(text, form) {
 				found = append(found, [2]string{form, Placeholder(name)})
 			}

@@ -44,8 +44,9 @@ var lean struct {
 // OwnProcess says that nothing else in this program forks, except through
 // os/exec, which copies no memory. Our forks then leave the heap behind. That
 // spares the supervisor a fault on each page that it next writes, and keeps its
-// credentials out of the guardian. Call it before any Start.
+// credentials out of the guardian. Call it at the start of main.
 func OwnProcess() {
+	startingLimit.once.Do(readLimitInPlace)
 	const loaderBase = 7 // AT_BASE; libc's loader starts a PIE even without cgo
 	vector, err := unix.Auxv()
 	lean.on = !linksLibc && err == nil && slices.Contains(vector, [2]uintptr{loaderBase, 0})

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os/signal"
 	"strings"
-	"sync"
 	"syscall"
 	"unsafe"
 
@@ -205,24 +204,4 @@ func (p *planner) installFilter(filter []byte) {
 			into((*int32)(unsafe.Pointer(&rights[unix.CmsgLen(0)]))),
 		// The filter lets these flags by. Nobody could answer yet.
 		do("hand over the listener", unix.SYS_SENDMSG, p.report, address(p, header), syscalls.HandOver))
-}
-
-var fileLimit struct {
-	once      sync.Once
-	inherited unix.Rlimit
-}
-
-// inheritedFileLimit returns the descriptor limit that this program started
-// with, before Go raised it. Tools that use select(2) break above 1024. The
-// runtime reveals it only by restoring it ahead of an exec, so fail one.
-func inheritedFileLimit() unix.Rlimit {
-	fileLimit.once.Do(func() {
-		raised := new(unix.Rlimit)
-		_ = unix.Getrlimit(unix.RLIMIT_NOFILE, raised)
-		_ = syscall.Exec("", nil, nil)
-		// Raw, so that the runtime keeps the old value for os/exec.
-		_, _, _ = unix.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE,
-			uintptr(unsafe.Pointer(raised)), uintptr(unsafe.Pointer(&fileLimit.inherited)), 0, 0)
-	})
-	return fileLimit.inherited
 }

@@ -67,3 +67,12 @@ func TestManualGo(t *testing.T) {
 		}
 	})
 }
+
+func TestEmbeddedRunsKeepTheDescriptorLimit(t *testing.T) {
+	b := newBox(t, os.Geteuid())
+	program := buildElsewhere(t, b.read("testdata/filelimit/main.go"))
+	const lowered = `ulimit -Sn 200; exec "$@"`
+	b.gives(b.capture(b.command("/bin/sh", "-c", lowered, "sh", program)), output{stdout: "tool: 200\nchild: 200\nchanged: false\n"})
+	b.wrap = []string{"/bin/sh", "-c", lowered, "sh"}
+	b.sh("ulimit -Sn").clean().prints("200\n")
+}

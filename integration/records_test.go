@@ -155,7 +155,7 @@ func TestRecordsSummary(t *testing.T) {
 		const script = "echo out; echo err >&2; mkdir ../outside/d 2>/dev/null"
 		b.gives(b.capture(b.runCommand("-c", "echo out; echo err >&2")), output{"out\n", "err\n", 0})
 		b.gives(b.capture(b.runCommand("--quiet", "-c", script)), output{"out\n", "err\n", 1})
-		b.mentions(b.capture(b.runCommand("-c", script)).stderr, "err\nsandboxd: blocked create "+b.outside+"/d by ", "read_write: ["+b.outside+"]")
+		b.mentions(b.capture(b.runCommand("-c", script)).stderr, "err\nsandboxd: blocked create "+b.outside+"/d by ", "read_write: ["+b.outside+"/d]")
 
 		many := b.capture(b.runCommand("-c", "cd ../outside; mkdir $(seq 100) 2>/dev/null")).stderr
 		if b.mentions(many, "100 violations"); strings.Count(many, "\n") > 40 {

@@ -192,7 +192,7 @@ func TestRunScrubsTheEnvironment(t *testing.T) {
 			b.Helper()
 			lines := slices.DeleteFunc(strings.Fields(b.run(append(flags, "env")...).clean().Stdout), func(line string) bool {
 				name, _, _ := strings.Cut(line, "=")
-				return slices.Contains([]string{"PATH", "HOME", "TMPDIR", "PWD", "TAR_OPTIONS"}, name)
+				return slices.Contains([]string{"PATH", "HOME", "TMPDIR", "PWD", "TAR_OPTIONS", "SANDBOXD"}, name)
 			})
 			b.gives(output{stdout: strings.Join(lines, " ")}, output{stdout: want})
 		}

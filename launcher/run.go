@@ -172,7 +172,7 @@ func (r *run) execute(ctx context.Context) (err error) {
 	config := broker.Config{
 		UID: p.user.uid, GID: p.user.gid, Command: p.absolute(r.command), Argv: r.spec.Argv, Env: env.list(), Streams: r.stdio.streams(),
 		Policy: p.policy, Files: files, Network: p.network, UnixSockets: p.sockets, Ledger: dirs.Ledger,
-		Dialer: p.dialer(), Gateway: gateway, Reloads: r.spec.Reload != nil,
+		Dialer: p.dialer(), Gateway: gateway, Reloads: r.spec.Reload != nil, Dedicated: r.spec.Dedicated,
 		Variant: syscalls.Variant{Scoped: files.ScopesSignals(), SkipReads: policy.Watch != policies.WatchAll && files.KernelReads()},
 		Report:  r.report, Warn: r.warn, Incomplete: r.journal.MarkIncomplete, Failed: r.fail,
 	}

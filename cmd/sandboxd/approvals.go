@@ -63,7 +63,7 @@ func approvalCommand(name, short string, act func(*approvals.Entry) error) *cobr
 			case wantsJSON(cmd):
 				return printJSON(entry)
 			}
-			fmt.Printf("%s%-9s %s\n", entry.Show(), "State", entry.State)
+			printf("%s%-9s %s\n", entry.Show(), "State", entry.State)
 			return nil
 		},
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -58,7 +57,7 @@ func checkCommand() *cobra.Command {
 			case f.json:
 				err = printJSON(answer)
 			default:
-				fmt.Printf("%s %s\n%s", answer.Decision, records.Printable(answer.Target), records.Explanation(answer.Reason, answer.Fix))
+				printf("%s %s\n%s", answer.Decision, records.Printable(answer.Target), records.Explanation(answer.Reason, answer.Fix))
 			}
 			if err == nil && (answer.Decision == records.Deny || answer.Decision == records.RequiresApproval) {
 				return answerNo

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -46,9 +45,9 @@ func doctorCommand() *cobra.Command {
 
 func printFindings(findings []launcher.Finding) {
 	for _, f := range findings {
-		fmt.Printf("%-10s %-8s %s\n", f.Name, f.Status, records.Printable(f.Detail))
+		printf("%-10s %-8s %s\n", f.Name, f.Status, records.Printable(f.Detail))
 		if f.Advice != "" {
-			fmt.Printf("%20s%s\n", "", records.Printable(f.Advice))
+			printf("%20s%s\n", "", records.Printable(f.Advice))
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -70,7 +69,7 @@ func printValidation(v validate.Result) {
 		say("warning: " + warning)
 	}
 	if v.Valid {
-		fmt.Printf("%s: valid\n", records.Printable(v.File))
+		printf("%s: valid\n", records.Printable(v.File))
 	} else {
 		complain(policies.Problems(v.Errors))
 	}

@@ -65,17 +65,17 @@ func printResults(all launcher.TestResults) {
 		}
 		switch what = records.Printable(what); {
 		case !o.Passed:
-			fmt.Printf("FAIL  %s\n      %s: expected %s. %s\n", what, records.Printable(o.Source), o.Expect, records.Printable(o.Reason))
+			printf("FAIL  %s\n      %s: expected %s. %s\n", what, records.Printable(o.Source), o.Expect, records.Printable(o.Reason))
 		case o.Expect == "":
-			fmt.Printf("-     %s\n", what)
+			printf("-     %s\n", what)
 		default:
 			passed++
-			fmt.Printf("ok    %s\n", what)
+			printf("ok    %s\n", what)
 		}
 	}
-	fmt.Printf("%d passed, %d failed", passed, all.Failed)
+	printf("%d passed, %d failed", passed, all.Failed)
 	if open := len(outcomes) - passed - all.Failed; open > 0 {
-		fmt.Printf(", %d with no expectation", open)
+		printf(", %d with no expectation", open)
 	}
-	fmt.Println()
+	printf("\n")
 }

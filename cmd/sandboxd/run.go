@@ -198,7 +198,7 @@ func parseHosts(pins []string) (map[string][]netip.Addr, error) {
 
 func (f *runFlags) show(result *launcher.Result) error {
 	if f.json {
-		if err := f.output.WriteResult(os.Stdout, result); err != nil {
+		if err := f.output.WriteResult(&stdout, result); err != nil {
 			return err
 		}
 		return exitStatus(result.ExitCode)
@@ -209,7 +209,7 @@ func (f *runFlags) show(result *launcher.Result) error {
 				say("warning: " + warning)
 			}
 		}
-		fmt.Fprint(os.Stderr, records.Summary(result.Violations))
+		fmt.Fprint(os.Stderr, result.Summary(result.Violations))
 	}
 	say(result.Error)
 	return exitStatus(result.ExitCode)

@@ -41,11 +41,10 @@ func mayBeSecret(value string) bool {
 	return len(value) >= leastNamedValue && !strings.ContainsAny(value[:1], "/.~-=") && value != "true" && value != "false" && !isReference(value)
 }
 
-// passwordIn returns where the password begins in USER:PASSWORD. A pair of ids,
-// or a user and the group of that name, has none.
+// passwordIn returns where the password begins in USER:PASSWORD. A pair of ids has none.
 func passwordIn(login string) (start int, found bool) {
 	user, password, _ := strings.Cut(login, ":")
-	found = mayBePassword(password) && password != user && !strings.HasPrefix(password, "//") && !isReference(login)
+	found = mayBePassword(password) && !strings.HasPrefix(password, "//") && !strings.HasPrefix(login, Placeholder(""))
 	return len(user) + 1, found
 }
 
@@ -119,7 +118,7 @@ func (r *redactor) replaceNamed(name string, at int) int {
 	if separator == 0 || separator == ' ' && !isSecretFlag(name) {
 		return at
 	}
-	end := skip(r.text, start, isInValue)
+	end := valueEnd(r.text, at-len(name), start)
 	value := r.text[start:end]
 	isKey := isQuoting(r.text[at]) && isQuoting(r.text[start-1])
 	isHeader := strings.Contains(name, "-") && len(value) >= leastHeaderValue && hasDigit(value) && !isPortAndPath(value)
@@ -131,6 +130,20 @@ func (r *redactor) replaceNamed(name string, at int) int {
 		return end
 	}
 	return start
+}
+
+// valueEnd goes past a password's punctuation where something else bounds it:
+// its quotes, or the end of an argument that is only NAME=VALUE.
+func valueEnd(text string, name, start int) int {
+	if name == 0 && skip(text, start, func(c byte) bool { return c > ' ' }) == len(text) {
+		return len(text)
+	}
+	quote := text[start-1]
+	near := text[start:min(len(text), start+maxReread)]
+	if length := strings.IndexByte(near, quote); (quote == '"' || quote == '\'') && length > 0 && isInValue(near[0]) {
+		return start + len(strings.TrimSuffix(near[:length], `\`))
+	}
+	return skip(text, start, isInValue)
 }
 
 // isPortAndPath tells a host's name from a header's.

@@ -20,7 +20,7 @@ func redactURLs(text string) string {
 		at += found + len("://")
 		userinfo := userinfoOf(text[at:])
 		user, password, _ := strings.Cut(userinfo, ":")
-		if isReference(userinfo) {
+		if strings.HasPrefix(userinfo, Placeholder("")) && isReference(userinfo) {
 			continue
 		}
 		if len(user) >= leastTokenAsUser && hasDigit(user) && skip(user, 0, isName) == len(user) {

@@ -117,9 +117,9 @@ func TestRequestsRESTRules(t *testing.T) {
 	for _, c := range []struct{ name, keys, denied, path, allowed, arrives string }{
 		{"read-write", "access: read-write", "-X DELETE $u/a", "/a", "-X PUT $u/a", "PUT /a"},
 		{"path", rules, "$u/private", "/private", "-I $u/pub/a", "HEAD /pub/a"},
-		{"canonical", rules, "$u/pub/%2e%2e/private", "/private", "$u/x/..//pub/%61", "GET /pub/a"},
+		{"canonical", rules, "$u/pub/%2e%2e/private", "/private", "$u/x/../pub/%61", "GET /pub/%61"},
 		{"slash", rules, "$u/pub/a%2Fb", "/pub/a%2Fb", "$u/pub/a%20b", "GET /pub/a%20b"},
-		{"slash-allowed", rules + ", allow_encoded_slash: true", "$u/pub%2Fa", "/pub%2Fa", "$u/pub/a%2fb", "GET /pub/a%2Fb"},
+		{"slash-allowed", rules + ", allow_encoded_slash: true", "$u/pub%2Fa", "/pub%2Fa", "$u/pub/a%2fb", "GET /pub/a%2fb"},
 		{"deny", `access: full, deny_rules: [{method: "*", path: "/admin/**"}]`, "$u/admin/a", "/admin/a", "-X DELETE $u/a", "DELETE /a"},
 		{"query", `rules: [{allow: {method: GET, path: /a, query: {v: "1*"}}}]`, `"$u/a?v=1&v=2"`, "/a", `"$u/a?v=12&w=3"`, "GET /a?v=12&w=3"},
 		{"scope", `access: full, path: "/v1/**"`, "$u/v2/a", "/v2/a", "$u/v1/a", "GET /v1/a"},
@@ -295,7 +295,7 @@ func TestRequestsReachAServerThatClosesEachConnection(t *testing.T) {
 
 func TestRequestsDecryptOnlyWhereRulesNeedIt(t *testing.T) {
 	t.Parallel()
-	for name, keys := range map[string]string{"host-only": "", "skip": readOnlyREST + ", tls: skip"} {
+	for name, keys := range map[string]string{"host-only": "", "skip": fullREST + ", tls: skip"} {
 		t.Run(name, func(t *testing.T) {
 			eachUser(t, func(b *box) {
 				b.need("curl")

@@ -17,8 +17,7 @@ func TestValidateWarnsOfCommonMistakesAndNotOfTheirFixes(t *testing.T) {
 		b.must(os.Symlink(cat, b.mkdir(b.work+"/.venv/bin")+"/python"))
 		b.write(b.home+"/.aws/credentials", "dummy")
 		for _, c := range []struct{ wrong, warning, right string }{
-			{entry(cat, "access: read-only"), "has no protocol", entry(cat, "")},
-			{entry(cat, "protocol: rest, access: full"), "defaults to audit", entry(cat, "protocol: rest, access: full, enforcement: audit")},
+			{entry(cat, "enforcement: enforce"), "has no protocol", entry(cat, "access: read-only")},
 			{"network_policies: {a: {binaries: [], endpoints: [{host: a.test, port: 1}]}}", "lists no binaries", entry("/**", "")},
 			{entry(b.outside+"/npm", ""), `is a script, so listing it grants nothing; list its interpreter "` + cat, entry(cat, "")},
 			{entry("${workdir}/.venv/bin/python", ""), `resolves to "` + cat + `", so that program has the grant`, entry(b.outside+"/absent/python", "")},

@@ -46,6 +46,9 @@ func (p *plan) openGateway(runName, home string, env environment) (*gateway.Gate
 		env[name] = secrets.Placeholder(name)
 	}
 	g := &gateway.Gateway{Secrets: store, Gate: p.gate}
+	if p.gate != nil {
+		p.network = p.gate.Guard(p.network)
+	}
 	if !p.network.Inspects() && p.spec.Reload == nil {
 		return g, nil
 	}

@@ -47,7 +47,7 @@ func (d Decision) bindings() (found []binding) {
 
 // Inspects reports whether some connection could need its requests read.
 func (r *Rules) Inspects() bool {
-	return len(r.bindings)+len(r.servers) > 0 || r.readOnly && !r.Empty() || slices.ContainsFunc(r.entries, func(e *entry) bool {
+	return len(r.bindings)+len(r.servers) > 0 || (r.readOnly || r.forbids != nil) && !r.Empty() || slices.ContainsFunc(r.entries, func(e *entry) bool {
 		return slices.ContainsFunc(e.endpoints, func(e *endpoint) bool { return e.Inspected() && !e.Raw() })
 	})
 }

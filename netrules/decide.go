@@ -39,6 +39,7 @@ type Decision struct {
 	connection Connection
 	endpoints  []*endpoint // those that allow it
 	matched    []*endpoint // and those that its addresses ruled out, whose request rules still hold
+	forbids    []string    // the tool policy's rules that could match a request on it
 	elsewhere  bool        // an address that was checked is not loopback
 }
 
@@ -61,8 +62,10 @@ func (r *Rules) Decide(c Connection) Decision {
 	if len(d.endpoints) == 0 {
 		return d.explainMismatch()
 	}
-	if d.matched = d.endpoints; d.Raw() && d.governed() {
-		return d.deny(d.endpoints, "the tool policy must read its requests, which tls: skip and protocol: tcp prevent")
+	d.matched = d.endpoints
+	d.forbids = r.forbidsOn(c)
+	if d.Raw() && d.governed() {
+		return d.denyRaw()
 	}
 	return d.narrow(c.knownAddresses(), false)
 }

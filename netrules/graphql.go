@@ -29,7 +29,7 @@ var graphQLKeys = [...]string{"query", "operationName", "extensions", "id", "doc
 type operation policies.Operation
 
 func (op operation) matches(r *rule, deny bool) bool {
-	return r.Type == op.Type && (r.Name == "" || r.name.match(op.Name)) && (len(r.fields) == 0 || holds(op.Fields, r.fields.match, deny))
+	return r.Type == op.Type && (r.Name == "" || r.name.match(op.Name)) && (len(r.Fields) == 0 || holds(op.Fields, r.fields.match, deny))
 }
 
 func (operation) readBy(p policies.Protocol) bool { return p == policies.GraphQL }

@@ -27,7 +27,10 @@ type rule struct {
 }
 
 // patterns matches a value that any of its globs matches.
-type patterns []glob.Pattern
+type patterns struct {
+	dotted []glob.Pattern // "*" stops at a dot
+	flat   []glob.Pattern // for the value with its dots hidden
+}
 
 // compileGlob gives a pattern that matches nothing for a malformed glob, which
 // drew a warning when it was loaded.
@@ -38,13 +41,26 @@ func compileGlob(text string, separator byte) glob.Pattern {
 
 func compileValues(globs ...string) (all patterns) {
 	for _, text := range globs {
-		all = append(all, compileGlob(text, '.'))
+		all.dotted = append(all.dotted, compileGlob(text, '.'))
 	}
 	return all
 }
 
+// compileDeniedValues lets "*" cross dots, or adding one to a value would get
+// round a deny rule for "*".
+func compileDeniedValues(globs ...string) patterns {
+	all := compileValues(globs...)
+	for _, text := range globs {
+		all.flat = append(all.flat, compileGlob(hideDots(text), '.'))
+	}
+	return all
+}
+
+func hideDots(text string) string { return strings.ReplaceAll(text, ".", "\x01") }
+
 func (ps patterns) match(value string) bool {
-	return slices.ContainsFunc(ps, func(p glob.Pattern) bool { return p.Match(value) })
+	return slices.ContainsFunc(ps.dotted, func(p glob.Pattern) bool { return p.Match(value) }) ||
+		slices.ContainsFunc(ps.flat, func(p glob.Pattern) bool { return p.Match(hideDots(value)) })
 }
 
 // flatten lets "*" cross "/". No canonical path holds the stand-in.
@@ -54,22 +70,22 @@ func compileRequestRules(e *policies.Endpoint) *requestRules {
 	scope := cmp.Or(e.Path, "**")
 	r := &requestRules{scope: compileGlob(scope, '/'), looseScope: compileGlob(flatten(scope), '/')}
 	for _, source := range e.Allows() {
-		r.allow = append(r.allow, compileRule(source))
+		r.allow = append(r.allow, compileRule(source, compileValues))
 	}
 	for _, source := range e.DenyRules {
-		r.deny = append(r.deny, compileRule(source))
+		r.deny = append(r.deny, compileRule(source, compileDeniedValues))
 	}
 	return r
 }
 
-func compileRule(source policies.Rule) rule {
+func compileRule(source policies.Rule, compile func(globs ...string) patterns) rule {
 	r := rule{Rule: source, path: compileGlob(source.Path, '/'), query: map[string]patterns{},
-		method: compileValues(source.Method), name: compileValues(source.Name), fields: compileValues(source.Fields...)}
+		method: compile(source.Method), name: compile(source.Name), fields: compile(source.Fields...)}
 	for key, matcher := range source.Query {
-		r.query[key] = compileValues(matcher.Any...)
+		r.query[key] = compile(matcher.Any...)
 	}
 	if source.Tool != nil {
-		r.tools = compileValues(source.Tool.Any...)
+		r.tools = compile(source.Tool.Any...)
 	}
 	return r
 }
@@ -116,7 +132,12 @@ func (httpAction) readBy(p policies.Protocol) bool {
 }
 
 func (a httpAction) allowing() policies.Rule {
-	return policies.Rule{Method: a.method, Path: glob.Escape(a.path)}
+	// Unescaped, these would be taken for a route template or a regular expression.
+	path := strings.ReplaceAll(glob.Escape(a.path), "/:", `/\:`)
+	if start, found := strings.CutSuffix(path, "$"); found {
+		path = start + `\$`
+	}
+	return policies.Rule{Method: a.method, Path: path}
 }
 
 func (a httpAction) String() string { return a.method + " " + a.path }

@@ -40,7 +40,8 @@ type Verdict struct {
 	Reason   string   // empty when the request is allowed
 	Fix      string
 
-	// Path is what was judged, and so must be forwarded in place of what was sent.
+	// Path is what must be forwarded if the request passes: the path as it was
+	// sent, or that without its dot segments. Otherwise it is what was refused.
 	Path string
 	// Untouched means that nothing depended on the path, so it may go as it was sent.
 	Untouched bool
@@ -76,6 +77,19 @@ func (d Decision) DecideRequest(r Request) Verdict {
 	if !d.Allowed {
 		return Verdict{Decision: records.Deny, Policies: d.Policies, Reason: d.Reason, Fix: d.Fix, Path: rawPath(r)}
 	}
+	t, err := parseTarget(r.Target)
+	v := d.decideTarget(r, t, err)
+	if v.Decision == records.Allow || err != nil || t.Resolved == t.Sent {
+		return v
+	}
+	// A server that does not resolve dot segments could read it as something
+	// that the rules refuse. Resolving them first leaves it no choice.
+	t, err = parseTarget(t.Resolved + strings.TrimPrefix(r.Target, t.Sent))
+	return d.decideTarget(r, t, err)
+}
+
+// decideTarget judges a request whose target parsed as t, or failed to with err.
+func (d Decision) decideTarget(r Request, t sentTarget, err error) Verdict {
 	j := judgement{d: d, request: r, Verdict: Verdict{Decision: records.Allow, Policies: d.Policies, Path: rawPath(r)}}
 	j.use(d.matched[0])
 	for _, e := range d.matched {
@@ -83,14 +97,15 @@ func (d Decision) DecideRequest(r Request) Verdict {
 			j.inspected = append(j.inspected, e)
 		}
 	}
-	t, err := parseTarget(r.Target)
 	bindings := d.bindings()
 	// Without rules, the path is left as it is unless a credential depends on it.
 	j.Untouched = len(j.inspected) == 0 && !d.governed() && !slices.ContainsFunc(bindings, func(b binding) bool { return b.Path != "" })
 	if !j.Untouched {
+		if len(t.Readings) > 0 {
+			j.Path = t.Readings[0]
+		}
 		if err == nil {
-			j.Path = t.path
-			err = j.judge(t)
+			err = j.judgeReadings(t)
 		}
 		if err == nil && j.Passes() && d.governed() {
 			err = j.govern(t)
@@ -100,9 +115,12 @@ func (d Decision) DecideRequest(r Request) Verdict {
 			j.Decision, j.Policies, j.Fix = records.Deny, []string{j.Endpoint.Source}, ""
 			j.Reason = fmt.Sprintf("The request to %s cannot be judged, so it is refused: %v.", j.where(), err)
 		}
+		if j.Passes() {
+			j.Path = t.Sent
+		}
 	}
 	for _, b := range bindings {
-		if j.Passes() && (b.Path == "" || b.rules().scope.Match(j.Path)) {
+		if j.Passes() && (b.Path == "" || holds(t.Readings, b.rules().scope.Match, false)) {
 			j.Credentials = append(j.Credentials, b.credential)
 		}
 	}
@@ -135,10 +153,64 @@ func (j *judgement) use(e *endpoint) { j.Entry, j.Endpoint = e.entry.name, &e.En
 
 func (j *judgement) where() string { return j.d.connection.Host.withPort(j.d.connection.Port) }
 
-func (j *judgement) judge(t target) error {
+// judgeReadings keeps the strictest verdict on what the target could mean, so
+// that it can be forwarded as it was sent.
+func (j *judgement) judgeReadings(t sentTarget) error {
 	if len(j.inspected) == 0 {
 		return nil
 	}
+	unjudged := *j
+	err := j.judge(t.readAs(t.Readings[0]))
+	for _, path := range t.Readings[1:] {
+		if err != nil || !j.Passes() {
+			return err
+		}
+		other := unjudged
+		other.Path = path
+		err = other.judge(t.readAs(path))
+		if err == nil && other.Endpoint.Protocol != j.Endpoint.Protocol {
+			err = errors.New("servers differ on which endpoint its path belongs to")
+		}
+		j.adoptIfStricter(other, t)
+	}
+	if err == nil && j.Passes() {
+		j.denyAnyMeaning(unjudged, t)
+	}
+	return err
+}
+
+// denyAnyMeaning holds the deny rules against what only some servers would make of the target.
+func (j *judgement) denyAnyMeaning(unjudged judgement, t sentTarget) {
+	for _, meaning := range t.everyMeaning()[1:] {
+		other := unjudged
+		other.Path = meaning.path
+		other.choose(meaning.path)
+		for _, method := range j.request.methods() {
+			if other.denies(httpAction{method, meaning}) {
+				j.adoptIfStricter(other, t)
+			}
+		}
+	}
+}
+
+func (j *judgement) adoptIfStricter(other judgement, t sentTarget) {
+	if other.Decision == records.Allow || other.Decision == j.Decision || !j.Passes() {
+		return
+	}
+	*j = other
+	j.Reason += fmt.Sprintf(" Some servers would read the request for %.300q that way.", t.Sent)
+}
+
+// denies refuses the request if a deny rule matches the action.
+func (j *judgement) denies(a action) bool {
+	denying := j.find(a, true)
+	if denying != nil {
+		j.refuse([]string{denying.Source}, fmt.Sprintf("%s on %s is forbidden by the deny rule at %s.", a, j.where(), denying.Source))
+	}
+	return denying != nil
+}
+
+func (j *judgement) judge(t target) error {
 	scoped := j.choose(t.path)
 	if t.encodedSlash && !j.Endpoint.AllowEncodedSlash {
 		return errEncodedSlash
@@ -160,11 +232,8 @@ func (j *judgement) judge(t target) error {
 		actions = []action{uncovered{plain}}
 	}
 	// A deny rule for the method and path holds whatever the body says.
-	for _, a := range append([]action{plain}, actions...) {
-		if denying := j.find(a, true); denying != nil {
-			j.refuse([]string{denying.Source}, fmt.Sprintf("%s on %s is forbidden by the deny rule at %s.", a, j.where(), denying.Source))
-			return nil
-		}
+	if slices.ContainsFunc(append([]action{plain}, actions...), j.denies) {
+		return nil
 	}
 	var allowing []string
 	for _, a := range actions {
@@ -276,7 +345,7 @@ func (j *judgement) refuse(by []string, reason string) {
 	if len(by) == 0 {
 		j.Policies = []string{j.Endpoint.Source}
 	}
-	if j.Endpoint.Enforcement != "enforce" {
+	if j.Endpoint.Enforcement == "audit" {
 		j.Decision = records.Warn
 	}
 }

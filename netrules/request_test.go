@@ -51,7 +51,7 @@ func TestRequestsThatServersCouldReadOtherwise(t *testing.T) {
 }
 
 func TestAuditForwardsOnlyWhatItCouldJudge(t *testing.T) {
-	d := connected("protocol: mcp, rules: [{allow: {method: ping}}]")
+	d := connected("protocol: mcp, enforcement: audit, rules: [{allow: {method: ping}}]")
 	for method, want := range map[string]records.Decision{"DELETE": records.Warn, "POST": records.Deny} {
 		if v := d.DecideRequest(request(method, "/", "")); v.Decision != want {
 			t.Errorf("an empty %s: %s %s", method, v.Decision, v.Reason)

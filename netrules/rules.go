@@ -25,7 +25,8 @@ type Rules struct {
 	entries  []*entry
 	bindings []binding
 	servers  []server
-	readOnly bool // only requests that read may go out
+	readOnly bool                      // only requests that read may go out
+	forbids  func(Connection) []string // see GuardedBy
 	warnings []string
 
 	workdir, home string
@@ -71,7 +72,7 @@ func (r *Rules) Recompile(p *policies.Policy) (*Rules, error) {
 	if known == nil {
 		known = map[string]binary{}
 	}
-	r = &Rules{workdir: workdir, home: home, known: known, readOnly: p.Within != nil && !p.Within.Can(policies.NetworkWrite)}
+	r = &Rules{workdir: workdir, home: home, known: known, forbids: r.forbids, readOnly: p.Within != nil && !p.Within.Can(policies.NetworkWrite)}
 	for _, source := range p.Network {
 		e := &entry{key: source.Key, name: source.Name}
 		for _, spec := range source.Endpoints {

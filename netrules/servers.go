@@ -24,7 +24,10 @@ type server struct {
 
 // ServerRequest is what the tool policy must judge of a request.
 type ServerRequest struct {
+	// Server is empty for a host that the policy does not list as one. Only forbids judge that.
 	Server string
+	// Paths has all that a server could take the path for.
+	Paths []string
 	// Methods has the request's own, and any that a header asks for instead.
 	// It is empty for a message of MCP, which only Calls describes.
 	Methods []string
@@ -75,12 +78,12 @@ func (r *Rules) serverFor(c Connection, path string) (found *server) {
 // which leaves what it asks of the tool policy.
 func (r *Rules) DecideForServers(c Connection, request Request) Verdict {
 	open := []*endpoint{{entry: &entry{}}}
-	return Decision{Allowed: true, rules: r, connection: c, endpoints: open, matched: open}.DecideRequest(request)
+	return Decision{Allowed: true, rules: r, connection: c, endpoints: open, matched: open, forbids: r.forbidsOn(c)}.DecideRequest(request)
 }
 
 // governed reports whether the tool policy has a say in the connection's requests.
 func (d Decision) governed() bool {
-	return d.rules.readOnly || d.rules.serverFor(d.connection, "") != nil
+	return d.rules.readOnly || len(d.forbids) > 0 || d.rules.serverFor(d.connection, "") != nil
 }
 
 // methods returns the request's method, and those that many servers would act on in its place.
@@ -95,7 +98,7 @@ func (r Request) methods() []string {
 }
 
 // govern follows the endpoints' own rules, for a request that they let pass.
-func (j *judgement) govern(t target) error {
+func (j *judgement) govern(t sentTarget) error {
 	methods := j.request.methods()
 	if j.request.Upgrade {
 		// Both must pass: a server may answer it as a plain GET, and otherwise it is no mere read.
@@ -106,14 +109,24 @@ func (j *judgement) govern(t target) error {
 		j.Reason = fmt.Sprintf("The tool declares network_read and not network_write, so it may send only GET, HEAD and OPTIONS to %s.", j.where())
 		return nil
 	}
-	s := j.d.rules.serverFor(j.d.connection, t.path)
+	s := j.d.rules.serverFor(j.d.connection, t.Readings[0])
 	if s == nil {
+		if len(j.d.forbids) > 0 {
+			j.Governed = &ServerRequest{Paths: t.everyPath(), Methods: methods}
+		}
 		return nil
 	}
-	if t.encodedSlash && !j.Endpoint.AllowEncodedSlash {
+	if t.EncodedSlash && !j.Endpoint.AllowEncodedSlash {
 		return errEncodedSlash
 	}
-	j.Governed = &ServerRequest{Server: s.name, Methods: methods}
+	if slices.ContainsFunc(t.Readings, func(path string) bool { return j.d.rules.serverFor(j.d.connection, path) != s }) {
+		return errors.New("servers differ on which of tool_policy.servers its path belongs to")
+	}
+	// A permit would have to cover the misreadings too, and an encoded slash was opted into.
+	j.Governed = &ServerRequest{Server: s.name, Paths: t.Readings, Methods: methods}
+	if !t.EncodedSlash {
+		j.Governed.Paths = t.everyPath()
+	}
 	if !s.mcp {
 		return nil
 	}
@@ -123,7 +136,7 @@ func (j *judgement) govern(t target) error {
 	}
 	// The protocol's own requests: a message, the server's stream, and the end of a session.
 	own := body != nil && methods[0] == "POST" || body == nil && (methods[0] == "GET" || methods[0] == "DELETE")
-	if own && len(methods) == 1 && strings.TrimSuffix(t.path, "/") == s.Path {
+	if own && len(methods) == 1 && len(t.Readings) == 1 && strings.TrimSuffix(t.Readings[0], "/") == s.Path {
 		j.Governed.Methods = nil
 	}
 	if err != nil || body == nil {

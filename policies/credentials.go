@@ -75,6 +75,7 @@ func readBinding(v value) Endpoint {
 	if scoped {
 		e.Path = "/" + path
 		checkGlob(v, e.Path)
+		foreignPath(e.Path).reportAt(v.d, v.at)
 	}
 	return e
 }

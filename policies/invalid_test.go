@@ -145,7 +145,7 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 		{withHost("protocol: rest, rules: [{allow: {}}]"), "every allow"},
 		{withHost("protocol: rest, rules: [{allow: {tool: a}}]"), "need protocol mcp"},
 		{withHost("protocol: rest, access: full, mcp: {strict_tool_names: true}"), "need protocol mcp"},
-		{withHost("deny_rules: [{method: GET, path: /}]"), "needs a protocol"},
+		{withHost("deny_rules: [{method: GET, path: /}]"), `add "access: full"`},
 		{withHost("protocol: websocket, rules: [{allow: {operation_type: query}}]"), "WebSocket are not supported"},
 		{withHost("protocol: graphql, access: full, graphql_persisted_queries: {h: {operation_type: query}}"), "and fields"},
 		{withHost("protocol: json-rpc, access: full"), "does not accept access"},
@@ -223,8 +223,7 @@ func TestInputIsBounded(t *testing.T) {
 func TestIdleKeysDrawWarnings(t *testing.T) {
 	const rest = "protocol: rest, enforcement: enforce, "
 	for want, text := range map[string]string{
-		"has no protocol":        withHost("access: read-only"),
-		"defaults to audit":      withHost("protocol: REST, access: full"),
+		"has no protocol":        withHost("enforcement: enforce"),
 		"deprecated":             withHost("tls: terminate"),
 		"no effect beside ports": withHost("ports: [80]"),
 		"is always blocked":      withHost("allowed_ips: [0.0.0.0/0]"),

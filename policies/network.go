@@ -16,7 +16,7 @@ type Entry struct {
 }
 
 // Protocol says how an endpoint's traffic is inspected. The empty value means
-// that it is not.
+// that it is not; loading sets REST on an endpoint that has rules and names none.
 type Protocol string
 
 // The protocols. All but TCP have their requests inspected.

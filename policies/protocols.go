@@ -18,6 +18,9 @@ func (e *Endpoint) checkProtocol(s *section) {
 		e.checkTCP(s)
 		return
 	}
+	if e.Protocol == "" && e.impliesREST() {
+		e.Protocol = REST
+	}
 	e.checkRuleSets(s)
 	switch e.Protocol {
 	case "":
@@ -32,17 +35,33 @@ func (e *Endpoint) checkProtocol(s *section) {
 	case MCP:
 		e.checkMCP(s)
 	}
+	e.checkNotation(s.d)
+	e.checkDenyRules(s.d)
 	e.checkPaths(s)
 	e.warnOtherProtocols(s)
-	if e.TLS == "skip" {
+	e.Enforcement = cmp.Or(e.Enforcement, "enforce")
+	if e.TLS != "skip" {
+		return
+	}
+	if e.restrictsRequests() && e.Enforcement == "enforce" {
+		s.peek("tls").fail("with tls: skip, requests are not checked, so these rules would not hold", "remove tls: skip, or keep only the host, the port and tls")
+	} else {
 		s.peek("tls").warn("with tls: skip, requests are not checked", "remove tls: skip for the rules to apply")
 	}
-	if e.Enforcement == "" {
-		e.Enforcement = "audit"
-		s.warn(fmt.Sprintf("enforcement defaults to audit, so requests to %s that break the rules still go through", e.describe()),
-			`add "enforcement: enforce"`)
-	}
 }
+
+// impliesREST reports whether an endpoint that names no protocol has rules.
+// "access: full" beside "tls: skip" is a common way to write a plain tunnel.
+func (e *Endpoint) impliesREST() bool {
+	hasRules := e.Access != "" || len(e.Rules) > 0 || len(e.DenyRules) > 0
+	return hasRules && (e.TLS != "skip" || e.restrictsRequests())
+}
+
+func (e *Endpoint) restrictsRequests() bool {
+	return e.Access != "full" || len(e.DenyRules) > 0 || e.scoped()
+}
+
+func (e *Endpoint) scoped() bool { return e.Path != "" && e.Path != "**" && e.Path != "/**" }
 
 func (e *Endpoint) checkTCP(s *section) {
 	host := s.peek("host")
@@ -93,13 +112,12 @@ func (e *Endpoint) checkRuleSets(s *section) {
 	case e.allowsAllMCP():
 	case len(e.Rules) == 0 && rpc:
 		s.fail(fmt.Sprintf("protocol %s needs rules", e.Protocol), "list the methods to allow")
+	case len(e.Rules) == 0 && e.Access == "" && len(e.DenyRules) > 0:
+		s.fail(fmt.Sprintf("protocol %s needs access or rules", e.Protocol), `add "access: full" to allow whatever deny_rules leaves`)
 	case len(e.Rules) == 0 && e.Access == "" && e.Protocol != "":
 		s.fail(fmt.Sprintf("protocol %s needs access or rules", e.Protocol), `add "access: read-only"`)
 	case len(e.Rules) > 0 && !slices.ContainsFunc(e.allowRules(), Rule.saysAnything):
 		s.peek("rules").fail("every allow in rules is empty", "give each a method and a path")
-	}
-	if len(e.DenyRules) > 0 && e.Protocol == "" {
-		s.peek("deny_rules").fail("deny_rules needs a protocol", `add "protocol: rest"`)
 	}
 	if e.Protocol == MCP {
 		return
@@ -115,9 +133,13 @@ func (e *Endpoint) checkRuleSets(s *section) {
 }
 
 func (e *Endpoint) warnUninspected(s *section) {
+	if e.scoped() && e.CredentialBinding == nil {
+		s.peek("path").fail("path limits nothing on an endpoint without access or rules", `add "access: full" to allow only that path`)
+		return
+	}
 	var idle []string
 	for _, key := range [...]string{
-		"path", "enforcement", "access", "rules", "allow_encoded_slash", "persisted_queries",
+		"path", "enforcement", "access", "allow_encoded_slash", "persisted_queries",
 		"graphql_persisted_queries", "graphql_max_body_bytes", "json_rpc", "mcp",
 	} {
 		if s.peek(key).given() {
@@ -126,7 +148,7 @@ func (e *Endpoint) warnUninspected(s *section) {
 	}
 	if len(idle) > 0 {
 		s.warn(fmt.Sprintf("%s has no protocol, so every request is allowed regardless of %s", e.describe(), strings.Join(idle, " and ")),
-			`add "protocol: rest" to have requests checked, or keep only the host and port`)
+			`add access or rules to have requests checked, or keep only the host and port`)
 	}
 }
 
@@ -136,8 +158,8 @@ func (e *Endpoint) warnOtherProtocols(s *section) {
 	if e.Protocol != GraphQL {
 		idle = append(idle, "persisted_queries", "graphql_persisted_queries", "graphql_max_body_bytes")
 		for _, r := range e.allRules() {
-			if r.hasGraphQL() {
-				s.d.warn(r.at, fmt.Sprintf("GraphQL keys have no effect with protocol %s", e.Protocol), "use protocol graphql")
+			if r.hasGraphQL() && e.Protocol != WebSocket { // which has its own error
+				s.d.fail(r.at, fmt.Sprintf("GraphQL keys have no effect with protocol %s", e.Protocol), "use protocol graphql")
 			}
 		}
 	}
@@ -165,12 +187,32 @@ func (e *Endpoint) checkHTTP(s *section) {
 			return
 		}
 	}
-	for _, r := range e.allRules() {
-		if r.Method == "" || r.Path == "" {
-			s.d.warn(r.at, "a rule without both method and path never matches", `"*" is any method, and "**" any path`)
-		} else if !slices.Contains(methods, strings.ToUpper(r.Method)) {
-			s.d.warn(r.at, fmt.Sprintf("%q is an unusual method", r.Method), "the usual ones are "+strings.Join(methods, ", "))
-		}
+	for _, r := range e.allowRules() {
+		checkHTTPRule(s.d, r, methods, false)
+	}
+	for _, r := range e.DenyRules {
+		checkHTTPRule(s.d, r, methods, true)
+	}
+}
+
+func checkHTTPRule(d *decoder, r Rule, methods []string, denies bool) {
+	report := d.warn
+	if denies {
+		report = d.fail
+	}
+	impossible := impossibleMethod(r.Method)
+	misspelt := misspeltMethod(r.Method, methods)
+	switch {
+	case r.Method == "" || r.Path == "":
+		report(r.at, "a rule without both method and path never matches", `"*" is any method, and "**" any path`)
+	case slices.Contains(methods, strings.ToUpper(r.Method)):
+	case strings.HasPrefix(r.Method, "!"): // checkNotation reports it
+	case impossible.message != "":
+		impossible.reportAt(d, r.at)
+	case denies && misspelt.message != "":
+		misspelt.reportAt(d, r.at)
+	default:
+		d.warn(r.at, fmt.Sprintf("%q is an unusual method", r.Method), "the usual ones are "+strings.Join(methods, ", "))
 	}
 }
 
@@ -179,7 +221,7 @@ func (e *Endpoint) checkGraphQL(d *decoder) {
 		if r.Type == "" {
 			d.fail(r.at, "a GraphQL rule needs operation_type", "give query, mutation or subscription")
 		} else if r.hasHTTP() {
-			d.warn(r.at, "method, path and query do not narrow a GraphQL rule", "scope the endpoint with its own path")
+			d.fail(r.at, "method, path and query do not narrow a GraphQL rule", "remove them, and scope the endpoint with its own path")
 		}
 	}
 }

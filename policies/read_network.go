@@ -65,10 +65,17 @@ func readBinary(v value) Path {
 		v.fail("a binary needs a path", "")
 	}
 	p := fixedPath(anyPath)(at)
-	if p.Text != "" && !p.Anchored() && !strings.HasPrefix(p.Text, "**") {
+	switch {
+	case strings.HasPrefix(p.Text, "!"):
+		at.fail(fmt.Sprintf("binary %q does not leave a program out", p.Text), "list only the programs that may connect")
+	case p.Text != "" && !p.Anchored() && !strings.HasPrefix(p.Text, "**"):
 		at.warn(fmt.Sprintf("binary %q is not an absolute path, so it matches nothing", p.Text), "PATH is not searched; give the full path")
-	} else if strings.Contains(p.Text, "*") {
+	case strings.Contains(p.Text, "*"):
 		warnGlob(at, p.Text)
+	case strings.HasSuffix(p.Text, "/"):
+		at.fail(fmt.Sprintf("binary %q is a directory, so it matches nothing", p.Text), fmt.Sprintf("write %q", p.Text+"**"))
+	case strings.ContainsAny(p.Text, "?[,"):
+		at.warn(fmt.Sprintf("binary %q has no *, so it is taken literally", p.Text), "list each program")
 	}
 	return p
 }
@@ -107,14 +114,36 @@ func readEndpoint(v value) Endpoint {
 	if s.lacks("port", "ports") {
 		v.fail("an endpoint needs a port from 1 to 65535", `add "port: 443"`)
 	}
+	e.checkTrailingDot(host)
 	if glob.IsLocalHost(e.Host) && len(e.AllowedIPs) > 0 {
 		s.peek("allowed_ips").warn(fmt.Sprintf("%q reaches this host's loopback whatever allowed_ips says", e.Host), "remove allowed_ips")
 	}
 	return e
 }
 
+// checkTrailingDot finds a host that no run connects to, as lookups drop the dot.
+func (e *Endpoint) checkTrailingDot(host value) {
+	bare, dotted := strings.CutSuffix(e.Host, ".")
+	if !dotted || e.Protocol == TCP { // which has its own error
+		return
+	}
+	report := host.warn
+	if e.Inspected() {
+		report = host.fail // a wildcard could let the same requests through unchecked
+	}
+	report(fmt.Sprintf("no connection has the host %q", e.Host), fmt.Sprintf("write %q", bare))
+}
+
 func checkHost(v value, text string) string {
 	if text == "" {
+		return ""
+	}
+	if strings.HasPrefix(text, "!") {
+		v.fail(fmt.Sprintf("host %.80q does not leave a host out", text), "list only the hosts that are allowed")
+		return ""
+	}
+	if mended := withoutPlaceholders(text); mended != text && !strings.Contains(text, "${") {
+		v.fail(fmt.Sprintf("host %.80q has a placeholder", text), fmt.Sprintf("write %.80q", mended))
 		return ""
 	}
 	if strings.Contains(text, "*") {
@@ -168,13 +197,18 @@ func (e *Endpoint) readInspection(s *section) {
 		scope.fail(fmt.Sprintf("path %q must be ** or start with /", e.Path), "")
 	}
 	warnGlob(scope, e.Path)
+	if strings.HasPrefix(e.Path, "/") {
+		foreignPath(e.Path).reportAt(s.d, scope.at)
+	}
 	e.Enforcement = s.get("enforcement").word("enforce", "audit")
 	e.Access = s.get("access").word("read-only", "read-write", "full")
 	for _, item := range s.get("rules").list() {
 		e.Rules = append(e.Rules, AllowRule{Allow: readAllowRule(item)})
 	}
 	for _, item := range s.get("deny_rules").list() {
-		e.DenyRules = append(e.DenyRules, readRule(item))
+		rule := readRule(item)
+		rule.Path = deniedPath(rule.Path)
+		e.DenyRules = append(e.DenyRules, rule)
 	}
 	e.AllowEncodedSlash = s.get("allow_encoded_slash").flag()
 }

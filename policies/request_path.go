@@ -8,26 +8,59 @@ import (
 	"github.com/sandboxd/sandboxd/internal/urlpath"
 )
 
-// checkPaths finds globs that no request can match, since requests are made
-// canonical first. Such a deny rule would let through what it seems to refuse.
+// checkPaths finds globs that no request can match, since paths are compared in
+// one spelling. Such a deny rule would let through what it seems to refuse.
 func (e *Endpoint) checkPaths(s *section) {
-	report := func(to func(position, string, string), at position, pattern string) {
-		if hint := unmatchable(pattern); hint != "" {
-			to(at, fmt.Sprintf("no request has the path %.200q", pattern), hint)
-		}
-	}
-	report(s.d.warn, s.peek("path").at, e.Path)
+	e.checkScope(s.peek("path"))
 	if e.Protocol != REST && e.Protocol != WebSocket {
 		return
 	}
 	for _, r := range e.allowRules() {
-		report(s.d.warn, r.at, r.Path)
+		reportUnmatchable(s.d.warn, r.at, r.Path)
 	}
 	for _, r := range e.DenyRules {
-		report(s.d.fail, r.at, r.Path)
-		if _, err := glob.ExpandBraces(r.Path); err != nil {
-			s.d.fail(r.at, fmt.Sprintf("this deny rule's path cannot be used, because %v", err), "split it into several rules")
+		if _, err := glob.Compile(r.Path, '/'); err != nil {
+			s.d.fail(r.at, fmt.Sprintf("this deny rule's path cannot be used, because %v", err), "split it into several rules, or put a backslash before a literal bracket")
+			continue
 		}
+		reportUnmatchable(s.d.fail, r.at, r.Path)
+		if e.scoped() && r.Path != "" && !glob.MayOverlap(r.Path, e.Path) {
+			s.d.fail(r.at, fmt.Sprintf("%.200q is outside the endpoint's path, %.200q", r.Path, e.Path), "give the whole path, from its first /")
+		}
+	}
+}
+
+func (e *Endpoint) checkScope(scope value) {
+	report := scope.d.warn
+	if len(e.DenyRules) > 0 {
+		report = scope.d.fail // they hold only within it
+	}
+	reportUnmatchable(report, scope.at, e.Path)
+	if _, err := glob.Compile(e.Path, '/'); err != nil && len(e.DenyRules) > 0 {
+		scope.fail(fmt.Sprintf("this path cannot be used, because %v", err), "")
+	}
+	if e.Protocol == REST && endsInSlash(e.Path) {
+		scope.fail(fmt.Sprintf("path %.200q covers nothing below itself", e.Path),
+			fmt.Sprintf(`write %.200q, or '%.200s\/' for that one path`, e.Path+"**", strings.TrimSuffix(e.Path, "/")))
+	}
+}
+
+func endsInSlash(pattern string) bool {
+	return strings.HasSuffix(pattern, "/") && !strings.HasSuffix(pattern, `\/`)
+}
+
+// deniedPath makes "/admin/" cover what is below it, as whoever denies a directory expects.
+func deniedPath(pattern string) string {
+	if endsInSlash(pattern) {
+		return pattern + "**"
+	}
+	return pattern
+}
+
+func reportUnmatchable(report func(at position, message, hint string), at position, pattern string) {
+	// A foreign notation has its own error.
+	if hint := unmatchable(pattern); hint != "" && foreignPath(pattern).message == "" {
+		report(at, fmt.Sprintf("no request has the path %.200q", pattern), hint)
 	}
 }
 

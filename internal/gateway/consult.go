@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sandboxd/sandboxd/internal/gate"
+	"github.com/sandboxd/sandboxd/internal/toolrules"
 	"github.com/sandboxd/sandboxd/records"
 )
 
@@ -18,12 +19,18 @@ const maxShownBytes = 256 << 10
 // answers it if that refuses. The gate writes the record.
 func (x *exchange) consult() bool {
 	// The question is withdrawn if the tool hangs up, or a reload refuses the request.
-	ctx, cancel := context.WithCancel(x.r.Context())
+	ctx, cancel := context.WithCancel(x.abandoned)
 	defer cancel()
 	defer context.AfterFunc(x.done, cancel)()
 	conn := x.link.Decision.Connection()
-	for _, action := range gate.ActionsOf(conn, x.verdict, x.r.URL.RawQuery) {
-		v := x.gateway.Gate.Pass(ctx, gate.Attempt{Action: action, Detail: x.showBody, Caller: conn.Binary, PID: x.link.PID})
+	for _, action := range gate.RequestActions(conn, x.verdict, x.r.URL.RawQuery) {
+		attempt := gate.Attempt{Action: action, Detail: x.showBody, Caller: conn.Binary, PID: x.link.PID}
+		var v toolrules.Verdict
+		if action.Unlisted() {
+			v = x.gateway.Gate.PassUnlisted(attempt)
+		} else {
+			v = x.gateway.Gate.Pass(ctx, attempt)
+		}
 		if v.Decision != records.Allow {
 			x.verdict.Policies, x.verdict.Reason, x.verdict.Fix = v.Policies, v.Reason, ""
 			x.answerDenial(errorPolicy)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/textproto"
@@ -29,6 +30,8 @@ type exchange struct {
 	filler  secrets.Filler
 	done    context.Context
 	cancel  context.CancelFunc
+	// abandoned ends when nobody is left to read the response.
+	abandoned context.Context
 
 	bodyLock sync.Mutex
 	body     []byte // what has been read of it so far
@@ -42,11 +45,9 @@ func (s *Session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	defer cancel()
 	x := &exchange{Session: s, w: w, r: r, done: ctx, cancel: cancel}
-	x.request = netrules.Request{Method: r.Method, Target: r.RequestURI, Header: textproto.MIMEHeader(r.Header), Body: x.readBody,
+	defer x.watchClient()()
+	x.request = netrules.Request{Method: r.Method, Target: originForm(r), Header: textproto.MIMEHeader(r.Header), Body: x.readBody,
 		Upgrade: r.Method == http.MethodGet && r.ProtoMajor == 1 && hasToken(r.Header["Connection"], "upgrade") && hasToken(r.Header["Upgrade"], "websocket")}
-	if r.URL.IsAbs() {
-		x.request.Target = r.URL.RequestURI()
-	}
 	defer s.gateway.requests.Add(-1)
 	if err := x.checkEnvelope(s.gateway.requests.Add(1)); err != nil {
 		w.Header().Set("Connection", "close")
@@ -72,6 +73,19 @@ func (s *Session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// originForm returns the path and query as they were sent, without any scheme and host.
+func originForm(r *http.Request) string {
+	if !r.URL.IsAbs() {
+		return r.RequestURI
+	}
+	_, rest, _ := strings.Cut(r.RequestURI, "://")
+	start := strings.IndexAny(rest, "/?")
+	if start < 0 {
+		return "/"
+	}
+	return "/" + strings.TrimPrefix(rest[start:], "/")
+}
+
 func tokens(values []string) []string {
 	return strings.FieldsFunc(strings.ToLower(strings.Join(values, ",")), func(c rune) bool { return c == ',' || c == ' ' || c == '\t' })
 }
@@ -85,9 +99,7 @@ func (x *exchange) checkEnvelope(underWay int32) error {
 		if x.stream.framing.next() {
 			return errors.New("its framing is ambiguous, as with both Transfer-Encoding and Content-Length")
 		}
-		if r.TransferEncoding != nil {
-			x.w.Header().Set("Connection", "close") // see framing
-		}
+		x.closeAfterChunks()
 	}
 	named := url.URL{Host: r.Host}
 	switch {
@@ -98,11 +110,19 @@ func (x *exchange) checkEnvelope(underWay int32) error {
 	// On a shared front end, it is this header that picks the site.
 	case r.Host != "" && (!x.host.Is(named.Hostname()) || named.Port() != "" && named.Port() != x.port):
 		return fmt.Errorf("its Host, %.300q, is not the one that it connected to", r.Host)
-	// A header named there would be judged, and then not forwarded.
-	case slices.ContainsFunc(tokens(r.Header["Connection"]), func(name string) bool { return strings.HasPrefix(name, "content-") }):
-		return errors.New("its Connection header would strip the body's type")
+	case x.asksForUnreadUpgrade():
+		return fmt.Errorf("it asks to switch to %.80q, whose traffic could not be judged", r.Header.Get("Upgrade"))
+	case slices.ContainsFunc(slices.Collect(maps.Keys(r.Trailer)), isJudgedHeader):
+		return errors.New("it announces a trailer that would change its meaning after it has been judged")
 	}
 	return nil
+}
+
+// closeAfterChunks ends a connection whose framing can no longer be followed.
+func (x *exchange) closeAfterChunks() {
+	if x.r.ProtoMajor == 1 && x.r.TransferEncoding != nil {
+		x.w.Header().Set("Connection", "close")
+	}
 }
 
 // judge decides by the rules in force when the exchange is listed, so that it
@@ -155,14 +175,10 @@ func (x *exchange) readAhead(limit int64) ([]byte, error) {
 // outgoing builds the request that the server gets.
 func (x *exchange) outgoing() *http.Request {
 	out := x.r.Clone(x.done)
-	out.Trailer = nil // they arrive after the verdict
 	if x.body != nil {
 		out.Body = io.NopCloser(io.MultiReader(bytes.NewReader(x.body), x.r.Body))
 	}
-	out.Header.Del("Expect") // net/http has answered it
-	if !x.request.Upgrade {
-		out.Header.Del("Upgrade") // after one to h2c, requests would go unjudged
-	}
+	x.keepOwnHeaders(out.Header)
 	named := url.URL{Host: x.r.Host}
 	out.URL = &url.URL{Scheme: "http", Host: x.address(), RawQuery: x.r.URL.RawQuery, ForceQuery: x.r.URL.ForceQuery}
 	if x.host.Is("localhost") && named.Hostname() != "" {
@@ -173,9 +189,11 @@ func (x *exchange) outgoing() *http.Request {
 	}
 	path := x.verdict.Path
 	if x.verdict.Untouched {
-		path = x.r.URL.EscapedPath()
+		path, _, _ = strings.Cut(x.request.Target, "?")
 	}
 	x.addCredentials(out, path)
+	x.keepPathSpelling(out.URL)
+	x.keepTrailers(out)
 	return out
 }
 

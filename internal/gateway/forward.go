@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// halfClosedFor is how long a client that has stopped sending waits for its response.
-const halfClosedFor = 2 * time.Second
+// abandonedFor is how long a request gets to arrive if its HTTP/1 client does not wait for the response.
+const abandonedFor = 2 * time.Second
 
 // buffers is an httputil.BufferPool.
 type buffers struct{ pool sync.Pool }
@@ -33,18 +33,16 @@ func (b *buffers) Put(used []byte) { b.pool.Put((*buffer)(used)) }
 
 // forward streams the request to the server and the response back.
 func (x *exchange) forward(out *http.Request) {
-	defer context.AfterFunc(x.r.Context(), func() {
+	defer context.AfterFunc(x.abandoned, func() {
 		if x.r.ProtoMajor == 1 {
-			time.Sleep(halfClosedFor)
+			time.Sleep(abandonedFor)
 		}
 		x.cancel()
 	})()
 	_ = http.NewResponseController(x.w).EnableFullDuplex() // HTTP/2 always is
-	x.w.Header()["Content-Type"] = nil                     // or net/http would guess one
 	proxy := httputil.ReverseProxy{
-		Transport: x.transport, BufferPool: &x.gateway.buffers, ErrorLog: log.New(io.Discard, "", 0),
-		// ReverseProxy drops the parameters that it cannot parse, and we have judged them.
-		Rewrite:      func(r *httputil.ProxyRequest) { r.Out.URL.RawQuery = out.URL.RawQuery },
+		Transport: challengeKeeper{x}, BufferPool: &x.gateway.buffers, ErrorLog: log.New(io.Discard, "", 0),
+		Rewrite:      x.undoProxyChanges,
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { x.unreachable(err) },
 		ModifyResponse: func(response *http.Response) error {
 			if response.StatusCode == http.StatusSwitchingProtocols {
@@ -53,7 +51,7 @@ func (x *exchange) forward(out *http.Request) {
 			kind, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
 			events := kind == "text/event-stream"
 			if response.ContentLength < 0 && events {
-				context.AfterFunc(x.r.Context(), x.cancel) // it has no end to wait for
+				context.AfterFunc(x.abandoned, x.cancel) // it has no end to wait for
 			}
 			x.mask(response)
 			// A body of known length can trickle too. ReverseProxy flushes the
@@ -64,7 +62,7 @@ func (x *exchange) forward(out *http.Request) {
 			return nil
 		},
 	}
-	proxy.ServeHTTP(maskedHeaders{x.w, x.filler.Sent}, out)
+	proxy.ServeHTTP(responseWriter{x.w, x}, out)
 	maskHeader(x.filler.Sent, x.w.Header()) // it now holds the trailers
 }
 

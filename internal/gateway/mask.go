@@ -33,17 +33,3 @@ func maskHeader(sent secrets.Mask, header http.Header) {
 		}
 	}
 }
-
-// maskedHeaders covers 1xx responses, which ReverseProxy passes on without showing us.
-type maskedHeaders struct {
-	http.ResponseWriter
-	sent secrets.Mask
-}
-
-func (w maskedHeaders) WriteHeader(status int) {
-	maskHeader(w.sent, w.Header())
-	w.ResponseWriter.WriteHeader(status)
-}
-
-// Unwrap lets http.ResponseController flush and hijack.
-func (w maskedHeaders) Unwrap() http.ResponseWriter { return w.ResponseWriter }

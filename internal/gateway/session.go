@@ -43,7 +43,7 @@ type Gateway struct {
 	Authority *Authority            // nil refuses TLS
 	Roots     func() *x509.CertPool // verifies servers
 	Secrets   secrets.Store
-	Gate      *gate.Gate // set if the policy lists servers
+	Gate      *gate.Gate // set if the policy lists servers, or has forbids
 
 	requests atomic.Int32
 	buffers  buffers
@@ -116,8 +116,13 @@ func (s *Session) Serve(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, s.close)
+	s.stream = newStream(lingering{s.link.Tool})
+	if s.serverSpeaksFirst() {
+		s.refuseUnreadable("The connection must be read as HTTP, and its server spoke first, as only other protocols do")
+		return
+	}
 	var conn net.Conn
-	if s.stream = newStream(lingering{s.link.Tool}); s.stream.startsAsTLS() {
+	if s.stream.startsAsTLS() {
 		secured, err := s.terminate(ctx)
 		if err != nil {
 			return
@@ -157,7 +162,7 @@ func (s *Session) close() {
 // follow records what net/http refuses by itself, and ends the session with its connection.
 func (s *Session) follow(state http.ConnState) {
 	if s.unhandled.Swap(state == http.StateActive) && state == http.StateClosed && s.stream.answered.Load() {
-		s.refuseConnection("The connection has request rules or credentials, and carried something other than well-formed HTTP with headers under 64 KiB.")
+		s.refuseUnreadable("The connection has request rules or credentials, and carried something other than well-formed HTTP with headers under 64 KiB")
 	}
 	if state == http.StateClosed {
 		s.stream.onClose()
@@ -166,6 +171,11 @@ func (s *Session) follow(state http.ConnState) {
 
 func (s *Session) refuseConnection(reason string) {
 	s.link.Report(records.Violation{Kind: records.Network, Operation: "connect", Target: s.address(), Policies: s.link.Decision.Policies, Reason: reason})
+}
+
+func (s *Session) refuseUnreadable(cause string) {
+	d := s.link.Decision.Unreadable(cause)
+	s.link.Report(records.Violation{Kind: records.Network, Operation: "connect", Target: s.address(), Policies: d.Policies, Reason: d.Reason})
 }
 
 func (s *Session) address() string { return net.JoinHostPort(s.host.String(), s.port) }
@@ -185,7 +195,7 @@ func (s *Session) terminate(ctx context.Context) (*tls.Conn, error) {
 	err := conn.HandshakeContext(ctx)
 	// OpenSSL sends its alert unencrypted, which Go takes for a corrupt record.
 	if alert, ok := errors.AsType[*net.OpError](err); ok && (alert.Op == "remote error" || alert.Op == "local error") {
-		s.refuseConnection("The program did not accept sandboxd's certificate, which request rules and credentials need; make it trust $SSL_CERT_FILE.")
+		s.refuseUnreadable("The program did not accept sandboxd's certificate, which request rules and credentials need; make it trust $SSL_CERT_FILE")
 	}
 	return conn, err
 }
@@ -209,7 +219,7 @@ func (s *Session) newTransport() *http.Transport {
 		},
 		Proxy: http.ProxyURL(s.link.Proxy), DisableCompression: true, Protocols: new(http.Protocols),
 		MaxConnsPerHost: maxUpstreams, MaxIdleConnsPerHost: maxUpstreams, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: time.Minute,
-		MaxResponseHeaderBytes: 4 * maxHeaderBytes,
+		ExpectContinueTimeout: time.Second, MaxResponseHeaderBytes: 4 * maxHeaderBytes,
 	}
 	cleartextHTTP2 := !s.secure && s.stream.startsAsHTTP2()
 	t.Protocols.SetHTTP1(!cleartextHTTP2)

@@ -108,20 +108,15 @@ func (n *Names) IsResolver(to netip.AddrPort) bool {
 
 // Answer returns the reply to a DNS query, or nil if it is not one.
 func (n *Names) Answer(query []byte) []byte {
-	var parser dnsmessage.Parser
-	header, err := parser.Start(query)
-	if err != nil || header.Response {
-		return nil
-	}
-	question, err := parser.Question()
-	if err != nil {
+	header, question, ok := parseQuery(query)
+	if !ok {
 		return nil
 	}
 	reply := dnsmessage.Message{
 		Header:    dnsmessage.Header{ID: header.ID, Response: true, Authoritative: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true},
 		Questions: []dnsmessage.Question{question},
 	}
-	host, err := n.meant(strings.ToLower(strings.TrimSuffix(question.Name.String(), ".")))
+	host, err := n.meant(nameIn(question))
 	switch {
 	case err != nil || question.Type == dnsmessage.TypePTR:
 		reply.RCode = dnsmessage.RCodeNameError
@@ -141,6 +136,20 @@ func (n *Names) Answer(query []byte) []byte {
 	}
 	packed, _ := reply.Pack()
 	return packed
+}
+
+func parseQuery(query []byte) (dnsmessage.Header, dnsmessage.Question, bool) {
+	var parser dnsmessage.Parser
+	header, err := parser.Start(query)
+	if err != nil || header.Response {
+		return header, dnsmessage.Question{}, false
+	}
+	question, err := parser.Question()
+	return header, question, err == nil
+}
+
+func nameIn(question dnsmessage.Question) string {
+	return strings.ToLower(strings.TrimSuffix(question.Name.String(), "."))
 }
 
 // meant undoes the resolver's search list. We answer every name, so the first
@@ -186,7 +195,10 @@ func readResolverConfig() resolverConfig {
 }
 
 // Serve answers DNS over a TCP connection until it ends, and closes it.
-func (n *Names) Serve(conn net.Conn) {
+func (n *Names) Serve(conn net.Conn) { ServeLookups(conn, n.Answer) }
+
+// ServeLookups answers DNS over a TCP connection until it ends, and closes it.
+func ServeLookups(conn net.Conn, answer func(query []byte) []byte) {
 	defer conn.Close()
 	const maxQueryBytes = 4096
 	for {
@@ -198,7 +210,7 @@ func (n *Names) Serve(conn net.Conn) {
 		if _, err := io.ReadFull(conn, query); err != nil {
 			return
 		}
-		reply := n.Answer(query)
+		reply := answer(query)
 		if reply == nil {
 			return
 		}

@@ -53,6 +53,10 @@ func (w *reloader) apply(next *policies.Policy, err error) {
 		next, err = withGuardrails(next, w.plan.host.Workdir)
 	}
 	if err == nil {
+		// The running tool may have written the npmrc or pip.conf that a preset has just read.
+		err = next.Clients.Check(w.plan.exposure())
+	}
+	if err == nil {
 		err = w.adopt(next, &record)
 	}
 	if err != nil {

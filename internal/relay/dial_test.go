@@ -146,3 +146,17 @@ func TestDialFirstMovesOnFromAnAddressThatRefuses(t *testing.T) {
 	must(t, err)
 	conn.Close()
 }
+
+func TestDialNeedsRoomInTheBudget(t *testing.T) {
+	d, dialled := offline("93.184.216.34")
+	refusals := 0
+	d.OverBudget = func() { refusals++ }
+	host, allowed := hostNamed(t, "a.test"), allow(t, "host: a.test", "a.test")
+	if _, err := d.Dial(t.Context(), host, 443, allowed); err != nil {
+		t.Fatal(err)
+	}
+	d.Budget.Close()
+	if _, err := d.Dial(t.Context(), host, 443, allowed); !errors.Is(err, unix.ENOBUFS) || refusals != 1 || len(*dialled) != 1 {
+		t.Errorf("got %v, %d refusals and the dials %v", err, refusals, *dialled)
+	}
+}

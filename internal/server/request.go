@@ -135,10 +135,7 @@ func (s *Server) locate(t target) (spec launcher.Spec, err error) {
 	}
 	// A run that replaced the socket would be the server for the next client.
 	spec.Policy.Files = append(append(spec.Policy.Files, s.config.Socket), s.recordFiles...)
-	if spec.Workdir, err = s.workdir(t.Workdir); err != nil {
-		return spec, err
-	}
-	spec.Policy, err = s.withOuterGuardrails(spec.Policy, spec.Workdir)
+	spec.Workdir, err = s.workdir(t.Workdir)
 	return spec, err
 }
 

@@ -11,7 +11,6 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/paths"
-	"github.com/sandboxd/sandboxd/policies"
 )
 
 func realDir(name string) (string, error) {
@@ -62,16 +61,4 @@ func (s *Server) workdir(given string) (string, error) {
 
 func (s *Server) underRoot(path string) bool {
 	return slices.ContainsFunc(s.config.Roots, func(root string) bool { return paths.Within(path, root) })
-}
-
-// withOuterGuardrails adds those of the directories above the workdir. The
-// launcher reads only the workdir's own, which a client could otherwise escape
-// by naming a subdirectory.
-func (s *Server) withOuterGuardrails(policy *policies.Policy, workdir string) (_ *policies.Policy, err error) {
-	for dir := filepath.Dir(workdir); s.underRoot(dir); dir = filepath.Dir(dir) {
-		if policy, err = policy.WithGuardrails(dir+"/.sandboxd/guardrails", false); err != nil {
-			return nil, invalidPolicy.because("%v", err)
-		}
-	}
-	return policy, nil
 }

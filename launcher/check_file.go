@@ -30,6 +30,9 @@ func (c *Checker) Test(checks *policies.Checks) (all TestResults, err error) {
 		results := []TestResult{}
 		for _, check := range list {
 			answer, failure := c.Check(check.Question)
+			if failure == nil {
+				failure = c.findSlip(check, answer)
+			}
 			if failure != nil && err == nil {
 				err = fmt.Errorf("%s: %w", check.Source, failure)
 			}

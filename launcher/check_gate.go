@@ -3,7 +3,6 @@ package launcher
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -14,6 +13,9 @@ import (
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
+
+// foreignURL starts the reason of a denial that no rule made.
+const foreignURL = "The URL does not belong to "
 
 func answerOf(v toolrules.Verdict, target string) Answer {
 	return Answer{Decision: v.Decision, Policies: v.Policies, Reason: v.Reason, Target: target}
@@ -76,7 +78,7 @@ func (c *Checker) checkURL(q policies.Question) (Answer, error) {
 	answer := Answer{Decision: v.Decision, Policies: []string{}, Reason: cmp.Or(v.Reason, "The request calls no tool."),
 		Target: net.JoinHostPort(host.String(), strconv.Itoa(int(port))) + v.Path}
 	if v.Passes() && (v.Governed == nil || q.Server != "" && q.Server != v.Governed.Server) {
-		answer.Decision, answer.Reason = records.Deny, fmt.Sprintf("The URL does not belong to %s.", cmp.Or(q.Server, "any server"))
+		answer.Decision, answer.Reason = records.Deny, foreignURL+cmp.Or(q.Server, "any server")+"."
 	}
 	return c.judge(answer, gate.ActionsOf(conn, v, u.RawQuery)...)
 }

@@ -56,7 +56,17 @@ func NewChecker(spec Spec) (*Checker, error) {
 	host.Workdir, err = filepath.Abs(spec.Workdir)
 	// Each side is compiled when asked for: a connection can be judged on a
 	// host that could not run the policy.
-	c.network = sync.OnceValues(func() (*netrules.Rules, error) { return netrules.Compile(spec.Policy, host.Workdir, host.Home) })
+	c.network = sync.OnceValues(func() (*netrules.Rules, error) {
+		rules, err := netrules.Compile(spec.Policy, host.Workdir, host.Home)
+		if err != nil {
+			return nil, err
+		}
+		g, err := c.gate()
+		if err != nil {
+			return nil, err
+		}
+		return g.Guard(rules), nil
+	})
 	c.files = sync.OnceValues(func() (*fsrules.Rules, error) {
 		p, err := newPlan(new(spec))
 		if err != nil {
@@ -139,13 +149,14 @@ func (c *Checker) checkConnection(q policies.Question) (Answer, error) {
 	}
 	d := rules.Decide(conn)
 	answer := Answer{decision(d.Allowed), d.Policies, d.Reason, net.JoinHostPort(host.String(), strconv.Itoa(int(q.Port))), d.Fix}
+	answer = c.plan.adviseConnection(conn, answer)
 	allowed := fmt.Sprintf("The policy lets %s connect to %s.", who, answer.Target)
 	if q.Method != "" && d.Allowed {
 		v := decideRequest(d, q)
 		answer = Answer{v.Decision, v.Policies, v.Reason, answer.Target + v.Path, v.Fix}
 		allowed = fmt.Sprintf("The policy lets %s send %s to %s.", who, strings.ToUpper(q.Method), answer.Target)
 		_, query, _ := strings.Cut(q.Path, "?")
-		if answer, err = c.judge(answer, gate.ActionsOf(conn, v, query)...); err != nil {
+		if answer, err = c.judge(answer, gate.RequestActions(conn, v, query)...); err != nil {
 			return Answer{}, err
 		}
 	}

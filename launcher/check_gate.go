@@ -80,5 +80,5 @@ func (c *Checker) checkURL(q policies.Question) (Answer, error) {
 	if v.Passes() && (v.Governed == nil || q.Server != "" && q.Server != v.Governed.Server) {
 		answer.Decision, answer.Reason = records.Deny, foreignURL+cmp.Or(q.Server, "any server")+"."
 	}
-	return c.judge(answer, gate.ActionsOf(conn, v, u.RawQuery)...)
+	return c.judge(answer, gate.RequestActions(conn, v, u.RawQuery)...)
 }

@@ -1,2 +1,2 @@
-@id("no-http") @reason("Requests to the listed servers are turned off.")
+@id("no-http") @reason("Requests are turned off.")
 forbid (principal, action == Action::"http", resource);

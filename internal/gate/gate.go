@@ -126,6 +126,9 @@ func deny(rule, format string, args ...any) toolrules.Verdict {
 
 // Judge goes as far as the policy alone can: it runs and asks nothing.
 func (g *Gate) Judge(a Attempt) toolrules.Verdict {
+	if a.Unlisted() {
+		return g.judgeUnlisted(a.Action)
+	}
 	if a.Kind == toolrules.Call && a.Server != "" {
 		if _, err := toolargs.Parse(a.Args); err != nil {
 			return toolrules.Verdict{Decision: records.Deny, Policies: []string{}, Reason: fmt.Sprintf("The arguments are not valid: %v.", err)}

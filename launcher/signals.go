@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -109,6 +110,7 @@ func (s *signalRelay) pass(tree proc.Tree, tool int, sig unix.Signal) {
 	case sig == unix.SIGPIPE: // about a write of our own
 	case s.wentToJob(sig):
 		s.sawInterrupt = s.sawInterrupt || sig == unix.SIGINT
+		s.dropRepeats(sig)
 		// Run directly, a program such as timeout would lead the job, and making
 		// a group of its own would not take it out of the terminal's reach.
 		if group := ownGroup(tool); group != 0 {
@@ -123,6 +125,48 @@ func (s *signalRelay) pass(tree proc.Tree, tool int, sig unix.Signal) {
 }
 
 func (s *signalRelay) wentToJob(sig unix.Signal) bool { return s.witness != nil && s.witness.Saw(sig) }
+
+// dropRepeats forgets the copies of a job's signal that we have caught so far.
+// The witness holds one for them all, so the next would pass for our own, and
+// the tool would get it once more than it was sent.
+func (s *signalRelay) dropRepeats(sig unix.Signal) {
+	if unix.SIGCONT <= sig && sig <= unix.SIGTTOU {
+		return // their order counts; see pass
+	}
+	for s.dropCaught(sig) && s.wentToJob(sig) {
+		continue
+	}
+}
+
+func (s *signalRelay) dropCaught(sig unix.Signal) (dropped bool) {
+	takePending(sig)
+	// Stop returns only once the runtime has delivered all that it holds.
+	flush := make(chan os.Signal, 1)
+	signal.Notify(flush, sig)
+	signal.Stop(flush)
+	for range len(s.caught) {
+		other := <-s.caught
+		if other == sig {
+			dropped = true
+			continue
+		}
+		select {
+		case s.caught <- other:
+		default: // as os/signal does when we are this far behind
+		}
+	}
+	return dropped
+}
+
+// takePending has this thread handle a signal that waits for another to be scheduled.
+func takePending(sig unix.Signal) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var held, mask unix.Sigset_t
+	held.Val[0] = 1 << (sig - 1)
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &held, &mask)
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &mask, nil)
+}
 
 // resume continues the tool after we have been, unless that came to it too.
 func (s *signalRelay) resume(tree proc.Tree, tool, group int) {

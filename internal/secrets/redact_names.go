@@ -44,7 +44,7 @@ func mayBeSecret(value string) bool {
 // passwordIn returns where the password begins in USER:PASSWORD. A pair of ids has none.
 func passwordIn(login string) (start int, found bool) {
 	user, password, _ := strings.Cut(login, ":")
-	found = mayBePassword(password) && !strings.HasPrefix(password, "//") && !strings.HasPrefix(login, Placeholder(""))
+	found = mayBePassword(strings.TrimRight(password, ";)")) && !strings.HasPrefix(password, "//") && !strings.HasPrefix(login, Placeholder(""))
 	return len(user) + 1, found
 }
 

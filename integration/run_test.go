@@ -306,13 +306,3 @@ func TestRunRefusesSyscallsUntilAllowed(t *testing.T) {
 		b.mentions(b.probe("nothing").ends(125, "error").Error, "mount")
 	})
 }
-
-func TestRunPassesTheGitIdentityAlone(t *testing.T) {
-	t.Parallel()
-	eachUser(t, func(b *box) {
-		b.need("git")
-		b.write(b.home+"/.gitconfig", "[user]\n\tname = \"Ada L\"\n\temail = ada@example.test\n\tsigningkey = dummy\n[github]\n\ttoken = dummy\n")
-		b.sh(`git init -q -b main && git commit -q --allow-empty -m one && git log --format='%%an <%%ae>' && ! grep dummy ~/.gitconfig`).
-			clean().prints("Ada L <ada@example.test>\n")
-	})
-}

@@ -164,9 +164,10 @@ func (r *run) execute(ctx context.Context) (err error) {
 	}
 	defer func() { r.noteLeftover(r.group.Close()) }()
 	dirs.AddCgroups(r.group.Paths())
+	r.group.CountFiles(dirs.Places)
 
 	defer r.finishStdio(ctx, signals)
-	if err := errors.Join(p.passGitIdentity(dirs.Home), r.openStdio()); err != nil {
+	if err := errors.Join(p.furnishHome(dirs.Home, files, env), r.openStdio()); err != nil {
 		return err
 	}
 	config := broker.Config{

@@ -27,6 +27,7 @@ def listener():
     s.listen()
     return s
 def datagram(): return socket.socket(type=socket.SOCK_DGRAM)
+def terminal(): return os.fdopen(os.open("/dev/ptmx", os.O_RDWR))
 def unconnected(): return socket.socket()
 held, count = [], 0
 try:
@@ -64,7 +65,7 @@ func TestRunAtItsBudgetStillHasItsFilesJudged(t *testing.T) {
 	policy, script := b.hoarding()
 	b.use("%s", policy)
 	secret := b.write(b.outside+"/secret", "secret")
-	for kind, atLeast := range map[string]int{"connection": 190, "listener": 380, "datagram": 125, "unconnected": 380} {
+	for kind, atLeast := range map[string]int{"connection": 190, "listener": 380, "datagram": 125, "unconnected": 380, "terminal": 380} {
 		r := b.run("-c", script(kind, fmt.Sprintf(`open("allowed", "w"); open(%q)`, secret)))
 		r.blocked("limit", "descriptors", "")
 		r.blocked("file", "read", secret)

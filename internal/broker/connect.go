@@ -163,8 +163,9 @@ func (c *call) connectTCP(s *socket, asked address) reply {
 		}
 	}
 	if n.names.IsResolver(to) {
+		resolver := c.b.resolverFor(v.Binary, v.PID)
 		return c.attemptConnection(s, func(fd int, ourEnd *descriptors.Lease) reply {
-			return c.b.kept.settle(s, fd, c.b.serveLookups(fd, ourEnd))
+			return c.b.kept.settle(s, fd, c.b.serveLookups(fd, ourEnd, resolver))
 		})
 	}
 	switch _, foreign := listening(); {
@@ -176,7 +177,7 @@ func (c *call) connectTCP(s *socket, asked address) reply {
 	return result(unix.EACCES)
 }
 
-func (b *Broker) serveLookups(fd int, ourEnd *descriptors.Lease) error {
+func (b *Broker) serveLookups(fd int, ourEnd *descriptors.Lease, resolver func([]byte) []byte) error {
 	conn, err := b.net.door.Join(fd)
 	if err != nil {
 		ourEnd.Release()
@@ -186,7 +187,7 @@ func (b *Broker) serveLookups(fd int, ourEnd *descriptors.Lease) error {
 	b.net.connections.Add(1)
 	go func() {
 		defer b.net.connections.Add(-1)
-		b.net.names.Serve(conn)
+		relay.ServeLookups(conn, resolver)
 	}()
 	return nil
 }

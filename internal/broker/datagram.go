@@ -226,7 +226,7 @@ func (b *Broker) route(s *standIn, to destination, data []byte) error {
 		return err
 	}
 	if to.ip.IsValid() && b.net.names.IsResolver(to.destination()) {
-		if answer := b.net.names.Answer(data); answer != nil {
+		if answer := b.resolverFor(s.binary, s.pid)(data); answer != nil {
 			s.board.mu.Lock()
 			defer s.board.mu.Unlock()
 			s.deliver(to.address, answer)

@@ -21,8 +21,8 @@ const (
 
 func (r *Rules) addOwn(p string, level level) {
 	found := resolve(p)
-	if _, g := r.nearest(found.path); found.err == nil && g.level < level && !r.steerable(found) {
-		r.grants[found.path] = grant{level, found.dir, ownSource}
+	if found.err == nil && r.covering(found.path).level < level && !r.steerable(found) {
+		r.grants[found.path] = grant{level: level, dir: found.dir, source: ownSource}
 	}
 }
 
@@ -44,7 +44,7 @@ func (r *Rules) addBaseline() {
 		}
 	}
 	if r.host.State != "" {
-		if _, g := r.nearest(r.host.State); g.level == writable {
+		if r.covering(r.host.State).level == writable {
 			r.pin(ownSource, resolution{path: r.host.State})
 		}
 		for p := range r.grants {
@@ -52,10 +52,10 @@ func (r *Rules) addBaseline() {
 				delete(r.grants, p)
 			}
 		}
-		r.grants[r.host.State] = grant{none, true, ownSource}
+		r.grants[r.host.State] = grant{level: none, dir: true, source: ownSource}
 	}
 	for _, dir := range r.host.Private {
-		r.grants[dir] = grant{writable, true, ownSource}
+		r.grants[dir] = grant{level: writable, dir: true, source: ownSource}
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 type Op string
 
 // The operations. Create, Delete and Rename act on a directory's entries, so
-// they need the directory to be writable.
+// they need the directory to be writable, or a grant of that very entry.
 const (
 	Read     Op = "read"
 	Write    Op = "write"
@@ -24,23 +24,41 @@ const (
 	Exec     Op = "exec"
 )
 
+func (op Op) changesName() bool { return op == Create || op == Delete || op == Rename }
+
 // Decision is the answer for one operation. The zero value refuses.
 type Decision struct {
 	Allowed bool
 	// ByKernel means that the Landlock ruleset gives this same answer. Without
 	// it, the broker must carry out what is allowed and refuse what is not.
 	ByKernel bool
-	// Rule is the deciding rule's "file:line", "include_workdir" or "sandboxd".
-	// It is empty when no rule covers the path.
+	// Rule is the deciding rule's "file:line", "include_workdir", "protect" or
+	// "sandboxd". It is empty when no rule covers the path.
 	Rule string
+	// Review says how the broker may carry out a refused change after all.
+	Review Review
+	// CompletesRepository means that the new entry makes a git repository of its
+	// directory. The broker must first put its own copy in the place of each
+	// configuration file there, since the tool may still have one open.
+	CompletesRepository bool
+	// TmpEntry is the entry of /tmp or /var/tmp that the answer depends on.
+	TmpEntry string
+	// Vacant means that it was allowed because nothing had the name TmpEntry.
+	Vacant bool
 
-	op    Op
-	path  string
-	cause cause
-	lacks lacks
+	op     Op
+	path   string
+	cause  cause
+	danger danger
+	lacks  lacks
+	// liftable means that protect.except can let the path through.
+	liftable bool
 	// byMode means that it was allowed for the permissions of what has the name.
 	byMode bool
 }
+
+// Path returns the path that was judged.
+func (d Decision) Path() string { return d.path }
 
 // ForFormerName adapts a decision to a file that no longer has the path.
 func (d Decision) ForFormerName() Decision {
@@ -49,6 +67,16 @@ func (d Decision) ForFormerName() Decision {
 	}
 	return d
 }
+
+// ForAnotherProgramsFile turns a decision that rested on TmpEntry into a
+// refusal, for a file that is not the one which now has that name.
+func (d Decision) ForAnotherProgramsFile() Decision {
+	return Decision{TmpEntry: d.TmpEntry, op: d.op, path: d.path, cause: foreignTmp}
+}
+
+// LacksKernelRule reports whether only the want of a Landlock rule keeps a
+// program from running. No rule can be added once the tool has started.
+func (d Decision) LacksKernelRule() bool { return d.cause == madeSinceStart }
 
 // lacks is what a policy would have to add to allow a refused operation. It is
 // zero where no addition would.
@@ -59,125 +87,196 @@ type cause uint8
 const (
 	notGranted cause = iota
 	notPublic
+	foreignTmp
 	notWritable
 	protected
+	runsLater
 	concealed
 	inTheWay
+	linkNeedsDirectory
+	madeSinceStart
 	unlistedProgram
 	shell
 	loader
 )
 
-// Decide judges one operation.
-func (r *Rules) Decide(op Op, p string) Decision {
-	d := r.decide(op, p)
-	d.op, d.path = op, p
-	on, right := p, uint64(0)
-	switch op {
-	case Read:
-		right = ll.AccessFSReadFile
-	case Write:
-		right = ll.AccessFSWriteFile
-	case Create, Delete, Rename:
-		on, right = parent(p), ll.AccessFSMakeReg
-	case Exec:
-		right = ll.AccessFSReadFile | ll.AccessFSExecute
+// Decide judges one operation. Create is that of a regular file.
+func (r *Rules) Decide(op Op, p string) Decision { return r.decideFully(op, p, RegularFile) }
+
+// DecideNew judges giving the name p to a file of some type.
+func (r *Rules) DecideNew(p string, holds FileType) Decision {
+	d := r.decideFully(Create, p, holds)
+	if holds != Symlink {
+		return d
 	}
-	granted := r.kernelRights(on)&right == right
-	if op == Exec && d.Allowed && !granted {
-		// Nobody can exec on a process's behalf.
-		d.Allowed, d.cause = false, notPublic
-	}
-	d.ByKernel = op != Metadata && granted == d.Allowed
 	if !d.Allowed {
-		d.lacks = r.lacking(d)
+		// A grant of this one name would not do: see below.
+		if d.lacks.grant {
+			d.cause = linkNeedsDirectory
+			d.lacks = lacks{}
+		}
+		return d
+	}
+	// A link where an exception expects a directory would lead the protected
+	// names somewhere unprotected.
+	if e := r.leadsTo(p); e != nil {
+		return Decision{Rule: e.source, op: Create, path: p, cause: inTheWay}
+	}
+	// A link in the place of a granted path would steer the next run's grant.
+	if g, granted := r.grants[p]; granted {
+		return Decision{Rule: g.source, op: Create, path: p, cause: inTheWay}
 	}
 	return d
 }
 
-func (r *Rules) lacking(d Decision) lacks {
+func (r *Rules) decideFully(op Op, p string, holds FileType) Decision {
+	c := r.covering(p)
+	d := r.decide(change{op: op, path: p, holds: holds, cover: c})
+	d.op, d.path = op, p
+	if c.foreign && c.level < writable && !d.Allowed && d.cause <= notWritable {
+		d.cause = foreignTmp
+		d.TmpEntry = c.tmpEntry
+	}
+	if !c.foreign {
+		d.TmpEntry, d.Vacant = c.tmpEntry, c.vacant
+	}
+
+	granted := r.kernelGrants(op, p, c)
+	if op == Exec && d.Allowed && !granted {
+		// Nobody can exec on a process's behalf.
+		d.Allowed = false
+		d.cause = madeSinceStart
+		if c.level == public {
+			d.cause = notPublic
+		}
+	}
+	d.ByKernel = op != Metadata && granted == d.Allowed
+	if !d.Allowed {
+		d.lacks = r.lacking(d, c)
+	}
+	return d
+}
+
+// kernelGrants works out Landlock's answer.
+func (r *Rules) kernelGrants(op Op, p string, c cover) bool {
+	var needed uint64
+	switch op {
+	case Read:
+		needed = ll.AccessFSReadFile
+	case Write:
+		needed = ll.AccessFSWriteFile
+	case Exec:
+		needed = ll.AccessFSReadFile | ll.AccessFSExecute
+	default:
+		return false // the broker makes every change to a name
+	}
+	return (r.kernelRights(p)|r.kernelRightsInTmp(p, c))&needed == needed
+}
+
+func (r *Rules) lacking(d Decision, c cover) lacks {
 	if d.cause > notWritable && d.cause != unlistedProgram {
 		return lacks{}
 	}
-	top, g := r.nearest(d.path)
-	switch d.op {
-	case Exec:
+	if d.op == Exec {
 		program := r.programs.decide(d.path, "")
 		if program.cause == shell || program.cause == loader {
 			return lacks{}
 		}
-		return lacks{grant: g.level < readable, program: !program.Allowed}
-	case Create, Delete, Rename:
-		// A path listed as read-only stays so in a writable directory.
-		return lacks{grant: top != d.path || g.level == writable || g.source == ownSource}
+		return lacks{grant: c.level < readable, program: !program.Allowed}
+	}
+	if d.op.changesName() && c.top == d.path && c.level == writable {
+		return lacks{} // it is granted, and must stay where it is
 	}
 	return lacks{grant: true}
 }
 
-func (r *Rules) decide(op Op, p string) Decision {
-	if e := r.excepted(p, hidden); e != nil {
-		return Decision{Rule: e.source, cause: concealed}
+func (r *Rules) decide(c change) Decision {
+	if e := r.excepted(c.path, hidden); e != nil {
+		return Decision{Rule: e.source, cause: concealed, liftable: e.liftable}
 	}
-	top, g := r.nearest(p)
+	g := c.cover
 	if g.level == none {
-		if top != "" {
+		if g.top != "" {
 			return Decision{Rule: g.source, cause: concealed}
 		}
 		return Decision{}
 	}
-	if op == Read || op == Exec {
-		if g.level == public && !worldReadable(p, top) {
-			return Decision{Rule: g.source, cause: notPublic}
-		}
-		if op == Exec {
-			return r.programs.decide(p, g.source)
-		}
-		return Decision{Allowed: true, Rule: g.source, byMode: g.level == public}
+	if c.op != Read && c.op != Exec {
+		return r.decideChange(c)
 	}
-	if e := r.excepted(p, readOnly); e != nil {
-		return Decision{Rule: e.source, cause: protected}
+	if g.level == public && !worldReadable(c.path, g.top) {
+		return Decision{Rule: g.source, cause: notPublic}
 	}
-	if g.level == writable && op != Write && op != Metadata {
-		_, g = r.nearest(parent(p))
+	if c.op == Exec {
+		return r.programs.decide(c.path, g.source)
 	}
-	if g.level != writable {
-		return Decision{Rule: g.source, cause: notWritable}
+	return Decision{Allowed: true, Rule: g.source, byMode: g.level == public}
+}
+
+func (r *Rules) decideChange(c change) Decision {
+	if e := r.excepted(c.path, readOnly); e != nil {
+		return Decision{Rule: e.source, cause: protected, liftable: e.liftable}
 	}
-	if op != Write && op != Metadata {
+	if c.op.changesName() && c.path == c.cover.top && c.cover.level == writable && !c.cover.replaceable {
+		// The name belongs to the directory above.
+		c.cover = r.covering(parent(c.path))
+	}
+	if c.cover.level != writable {
+		return Decision{Rule: c.cover.source, cause: notWritable}
+	}
+	if c.op.changesName() {
 		for _, e := range r.exceptions {
-			if e.effect == pinned && strings.EqualFold(e.base, p) {
+			if e.effect == pinned && strings.EqualFold(e.base, c.path) {
 				return Decision{Rule: e.source, cause: inTheWay}
 			}
 		}
 	}
-	return Decision{Allowed: true, Rule: g.source}
-}
-
-// DecideSymlink judges making p a symlink. One that stands where an exception
-// expects a directory would lead the protected names somewhere unprotected.
-func (r *Rules) DecideSymlink(p string) Decision {
-	d := r.Decide(Create, p)
-	if e := r.leadsTo(p); d.Allowed && e != nil {
-		return Decision{Rule: e.source, op: Create, path: p, cause: inTheWay}
+	g := r.guard(c)
+	d := Decision{Allowed: true, Rule: c.cover.source, CompletesRepository: g.completes}
+	if g.refuses() {
+		d.Allowed = false
+		d.Rule = defaultSource
+		d.Review = g.review
+		d.cause = runsLater
+		d.danger = g.danger
 	}
 	return d
 }
 
-// DecideTreeMove judges what renaming a directory does to its contents, once
-// both names have passed Decide. It never looks inside, so it refuses any move
-// that could change what is protected. Where nothing could lose protection,
-// copy is set: the tool may copy the tree instead, file by judged file.
-func (r *Rules) DecideTreeMove(from, to string) (d Decision, copy bool) {
-	e, loses := r.changedBy(from, to)
-	if e == nil {
-		return Decision{Allowed: true}, false
+// DecideLink judges an operation on whatever the symlink at p leads to. A
+// wildcard that matches the link protects that too, when it is reached by this name.
+func (r *Rules) DecideLink(op Op, p string) Decision {
+	d := Decision{Allowed: true, op: op, path: p}
+	if e := r.excepted(p, hidden); e != nil {
+		d.Allowed, d.Rule, d.cause, d.liftable = false, e.source, concealed, e.liftable
+		return d
 	}
-	return Decision{Rule: e.source, op: Rename, path: from, cause: inTheWay}, !loses
+	if op == Read || op == Exec {
+		return d
+	}
+	// A link that only lies in a read-only tree, as to /dev/stdout, is still of use.
+	if e := r.excepted(p, readOnly); e != nil && r.excepted(parent(p), readOnly) == nil {
+		d.Allowed, d.Rule, d.cause, d.liftable = false, e.source, protected, e.liftable
+	}
+	return d
 }
 
-// KernelMoves reports whether Landlock lets a file move between two writable
-// directories. It refuses below ABI 2, and where the file would gain a right.
-func (r *Rules) KernelMoves() bool { return r.host.ABI >= 2 && !r.programs.restricted }
+// JudgesLinks reports whether DecideLink can refuse anything.
+func (r *Rules) JudgesLinks() bool { return r.wildcards }
+
+// DecideTreeMove judges what renaming a directory does to its contents, once
+// both names have passed Decide. It refuses any move that could change what is
+// protected. Where nothing could lose protection, copy is set: the tool may copy
+// the tree instead, file by judged file.
+func (r *Rules) DecideTreeMove(from, to string) (d Decision, copy bool) {
+	if e, loses := r.changedBy(from, to); e != nil {
+		return Decision{Rule: e.source, op: Rename, path: from, cause: inTheWay}, !loses
+	}
+	if r.changesLifted(from, to) || r.mustCopyTree(from, to) {
+		return Decision{Rule: defaultSource, op: Rename, path: from, cause: inTheWay}, true
+	}
+	return Decision{Allowed: true}, false
+}
 
 func worldReadable(p, top string) bool {
 	need := uint32(unix.S_IROTH)

@@ -6,6 +6,8 @@ import (
 	"path"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sandboxd/sandboxd/internal/glob"
 	"github.com/sandboxd/sandboxd/internal/paths"
 	"github.com/sandboxd/sandboxd/policies"
@@ -28,9 +30,11 @@ type exception struct {
 	source   string
 	base     string    // the literal directories that the pattern starts with
 	segments []segment // the rest; none for a literal path
+	liftable bool      // it is a preset's, so protect.except overrides it
 }
 
 type segment struct {
+	text     string
 	anyDepth bool // "**"
 	match    func(name string) bool
 }
@@ -40,7 +44,7 @@ type segment struct {
 func compileSegment(text string) (segment, error) {
 	// Every open is matched, and nearly all patterns are a name or an ending.
 	if ending, starred := strings.CutPrefix(text, "*"); glob.Escape(ending) == ending {
-		return segment{match: func(name string) bool {
+		return segment{text: text, match: func(name string) bool {
 			if starred {
 				name = name[max(len(name)-len(ending), 0):]
 			}
@@ -49,7 +53,7 @@ func compileSegment(text string) (segment, error) {
 	}
 	exact, err := glob.Compile(text, '/')
 	folded, _ := glob.Compile(strings.ToLower(text), '/')
-	return segment{text == "**", func(name string) bool { return exact.Match(name) || folded.Match(strings.ToLower(name)) }}, err
+	return segment{text, text == "**", func(name string) bool { return exact.Match(name) || folded.Match(strings.ToLower(name)) }}, err
 }
 
 // withinFold is within, ignoring letter case.
@@ -108,6 +112,9 @@ func (r *Rules) pin(source string, found resolution) {
 }
 
 func (r *Rules) addExceptions(protect policies.Protect) error {
+	if err := r.addLifts(protect.Except); err != nil {
+		return err
+	}
 	for _, p := range r.host.Guarded {
 		r.addException(exception{effect: readOnly, source: ownSource}, resolve(p))
 	}
@@ -121,8 +128,16 @@ func (r *Rules) addExceptions(protect policies.Protect) error {
 	}
 	for kind, entries := range [...][]policies.Path{readOnly: protect.ReadOnly, hidden: protect.Hidden} {
 		for _, entry := range entries {
-			if err := r.addPattern(entry, effect(kind)); err != nil {
+			patterns, err := r.compilePattern(entry)
+			if err != nil {
 				return fmt.Errorf("%s: %q: %w", entry.Source, entry.Text, err)
+			}
+			for _, e := range patterns {
+				e.effect = effect(kind)
+				e.liftable = entry.Optional
+				base := resolve(e.base)
+				r.addException(e, base)
+				r.addLinkTarget(e, base.path)
 			}
 		}
 	}
@@ -140,25 +155,30 @@ func split(pattern string) (base, rest string) {
 	return base, strings.TrimSuffix(rest, "/")
 }
 
-func (r *Rules) addPattern(entry policies.Path, effect effect) error {
+// compilePattern returns a pattern for each alternative of a glob. Their bases
+// are as written, links and all.
+func (r *Rules) compilePattern(entry policies.Path) ([]exception, error) {
 	pattern := r.expand(entry)
 	if pattern == "" {
-		return errors.New("there is no home directory to expand it in")
+		return nil, errors.New("there is no home directory to expand it in")
 	}
 	// Braces go first, as they can hold slashes: "{.env,.git/hooks}".
 	alternatives, err := glob.ExpandBraces(pattern)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, alternative := range alternatives {
-		if err := r.addAlternative(exception{effect: effect, source: entry.Source}, alternative); err != nil {
-			return err
+	patterns := make([]exception, len(alternatives))
+	for i, alternative := range alternatives {
+		base, segments, err := compileAlternative(alternative)
+		if err != nil {
+			return nil, err
 		}
+		patterns[i] = exception{source: entry.Source, base: base, segments: segments}
 	}
-	return nil
+	return patterns, nil
 }
 
-func (r *Rules) addAlternative(e exception, pattern string) error {
+func compileAlternative(pattern string) (base string, segments []segment, err error) {
 	base, rest := split(path.Clean(pattern))
 	if path.Base(rest) == "**" {
 		rest = rest[:len(rest)-1] // what lies beneath a match is covered anyway
@@ -166,19 +186,39 @@ func (r *Rules) addAlternative(e exception, pattern string) error {
 	for text := range strings.FieldsFuncSeq(rest, func(c rune) bool { return c == '/' }) {
 		s, err := compileSegment(text)
 		if err != nil {
-			return err
+			return "", nil, err
 		}
-		e.segments = append(e.segments, s)
+		segments = append(segments, s)
 	}
-	if len(e.segments) > maxSegments {
-		return fmt.Errorf("more than %d segments", maxSegments)
+	if len(segments) > maxSegments {
+		return "", nil, fmt.Errorf("more than %d segments", maxSegments)
 	}
-	r.addException(e, resolve(base))
-	return nil
+	return path.Clean(base), segments, nil
 }
 
-// addException keeps e only if it takes something away: any exception makes
-// the broker carry out every write, and a hidden one every read too.
+// addLinkTarget extends a pattern such as "**/.env" to the file that a link of
+// that name, in the pattern's first directory, leads to. Otherwise the tool could
+// read the link and open its target. Links further down would take a walk to find.
+func (r *Rules) addLinkTarget(e exception, base string) {
+	if len(e.segments) != 2 || !e.segments[0].anyDepth {
+		return
+	}
+	name := e.segments[1].text
+	link := path.Join(base, name)
+	if glob.Escape(name) != name || typeAt(link) != unix.S_IFLNK || e.liftable && r.lifted(link) {
+		return
+	}
+	target := resolve(link)
+	// People switch a file off by linking it to /dev/null.
+	if typeAt(target.path) == unix.S_IFCHR || paths.Within(base, target.path) {
+		return
+	}
+	e.segments = nil
+	r.addException(e, target)
+}
+
+// addException keeps e only if it takes something away: a hidden one makes the
+// broker carry out every read.
 func (r *Rules) addException(e exception, base resolution) {
 	e.base = base.path
 	r.noteDiversion(base)
@@ -195,6 +235,7 @@ func (r *Rules) addException(e exception, base resolution) {
 	if matters {
 		r.exceptions = append(r.exceptions, e)
 		r.sealed = r.sealed || e.effect == hidden
+		r.wildcards = r.wildcards || len(e.segments) > 0
 	}
 }
 
@@ -202,7 +243,8 @@ func (r *Rules) addException(e exception, base resolution) {
 func (r *Rules) excepted(p string, atLeast effect) *exception {
 	for i := range r.exceptions {
 		if e := &r.exceptions[i]; e.effect >= atLeast {
-			if matched, _ := e.walk(p); matched {
+			matched, _ := e.walk(p)
+			if matched && (!e.liftable || !r.lifted(p)) {
 				return e
 			}
 		}

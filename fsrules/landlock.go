@@ -16,10 +16,8 @@ import (
 // reports success when it enforces nothing.
 const (
 	readRights  = ll.AccessFSReadFile | ll.AccessFSReadDir
-	writeRights = ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev | ll.AccessFSRefer |
-		ll.AccessFSRemoveDir | ll.AccessFSRemoveFile | ll.AccessFSMakeDir | ll.AccessFSMakeReg |
-		ll.AccessFSMakeSock | ll.AccessFSMakeFifo | ll.AccessFSMakeSym
-	fileRights = ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSExecute | ll.AccessFSTruncate | ll.AccessFSIoctlDev
+	writeRights = ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev
+	fileRights  = ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSExecute | ll.AccessFSTruncate | ll.AccessFSIoctlDev
 
 	scopeABI = 6
 )
@@ -79,7 +77,6 @@ func Lacks(abi int) (lacks []string) {
 		abi     int
 		without string
 	}{
-		{2, "the supervisor moves files between directories"},
 		{3, "the supervisor judges truncation"},
 		{5, "ioctls work on devices granted read-only"},
 		{scopeABI, "the supervisor judges signals"},
@@ -98,16 +95,11 @@ func (r *Rules) ioctlGap() string {
 	return ""
 }
 
-// Brokered reports whether the broker carries out writes, because some writable
-// tree holds an exception. It then does so in every tree: with one thread making
-// all changes to names, no rename can race a check.
-func (r *Rules) Brokered() bool { return len(r.exceptions) > 0 }
-
 // KernelReads reports whether the broker has no read to add or take away,
 // /dev/shm apart.
 func (r *Rules) KernelReads() bool {
 	for p, g := range r.grants {
-		if g.level != none && r.kernelRights(p) == 0 {
+		if g.level != none && (r.kernelRights(p) == 0 || typeAt(p) == 0 && g.level == writable) {
 			return false
 		}
 	}
@@ -120,11 +112,17 @@ func (r *Rules) planKernel() {
 		if g.level < readable || paths.Within(parent(p), "/proc") {
 			continue
 		}
+		// Landlock has no rule that takes rights away, so it gets only own entries.
+		if g.tmp {
+			continue
+		}
 		rights := uint64(readRights)
 		if !r.programs.restricted {
 			rights |= ll.AccessFSExecute
 		}
-		if g.level == writable && (!r.Brokered() || !g.dir && r.excepted(p, readOnly) == nil) {
+		// Any directory could come to hold a protected file, so the broker makes
+		// every change in one. On its one thread, no rename can race a check.
+		if g.level == writable && !g.dir && r.excepted(p, readOnly) == nil {
 			rights |= writeRights
 		}
 		r.grantAround(p, rights)
@@ -153,18 +151,35 @@ func (r *Rules) grantAround(p string, rights uint64) {
 
 func (r *Rules) kernelRights(p string) (rights uint64) {
 	for at := p; at != ""; at = parent(at) {
-		rights |= r.kernel[at]
+		if granted := r.kernel[at]; granted != 0 && r.ruleHolds(at) {
+			rights |= granted
+		}
 	}
 	return rights
+}
+
+type inode struct{ dev, ino uint64 }
+
+// ruleHolds reports whether p is still the file that its rule was made for. A
+// rule is tied to an inode, so it is lost when someone replaces the file.
+func (r *Rules) ruleHolds(p string) bool {
+	// Nobody replaces /usr, and most opens are spared the look.
+	if r.ruleInodes == nil || parent(p) == "/" && r.grants[p].level != writable {
+		return true
+	}
+	var stat unix.Stat_t
+	if err := unix.Lstat(p, &stat); err != nil {
+		return true // then no call gets that far
+	}
+	return r.ruleInodes[p] == inode{stat.Dev, stat.Ino}
 }
 
 // Aliased reports whether the kernel would allow what d denies. Landlock goes by
 // inode, so a bind mount or hard link can reach a grant under another name.
 func (r *Rules) Aliased(d Decision) bool {
-	if d.cause != notGranted || d.op != Read && r.Brokered() {
+	if d.cause != notGranted || d.op != Read {
 		return false
 	}
-	type inode struct{ dev, ino uint64 }
 	above := map[inode]bool{}
 	var stat unix.Stat_t
 	for at := d.path; at != ""; at = parent(at) {
@@ -173,8 +188,7 @@ func (r *Rules) Aliased(d Decision) bool {
 		}
 	}
 	for p, rights := range r.kernel {
-		covers := rights&ll.AccessFSWriteFile != 0 || (d.op == Read || d.op == Exec) && rights&readRights != 0
-		if covers && !paths.Within(d.path, p) && unix.Lstat(p, &stat) == nil && above[inode{stat.Dev, stat.Ino}] {
+		if rights&readRights != 0 && !paths.Within(d.path, p) && unix.Lstat(p, &stat) == nil && above[inode{stat.Dev, stat.Ino}] {
 			return true
 		}
 	}
@@ -188,8 +202,10 @@ type Stream struct {
 	Read, Write bool
 }
 
-// Ruleset builds the Landlock ruleset and returns its descriptor.
-func (r *Rules) Ruleset(streams []Stream) (int, error) {
+// Ruleset builds the Landlock ruleset and returns its descriptor. tmpFiles are
+// descriptors of the workdir's entries in /tmp, and of spares for new ones. It
+// must be called before the rules are shared between goroutines.
+func (r *Rules) Ruleset(streams []Stream, tmpFiles []int) (int, error) {
 	attr := handled(r.host.ABI)
 	ruleset, err := ll.LandlockCreateRuleset(&attr, 0)
 	if err != nil {
@@ -198,10 +214,18 @@ func (r *Rules) Ruleset(streams []Stream) (int, error) {
 	add := func(fd int, rights uint64) error {
 		return ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{ParentFd: fd, AllowedAccess: rights & attr.HandledAccessFS}, 0)
 	}
+	r.ruleInodes = make(map[string]inode, len(r.kernel))
 	for p, rights := range r.kernel {
-		if err := addPath(p, rights, add); err != nil {
+		r.ruleInodes[p], err = addPath(p, rights, add)
+		if err != nil {
 			unix.Close(ruleset)
 			return -1, fmt.Errorf("grant %q: %w", p, err)
+		}
+	}
+	for _, fd := range tmpFiles {
+		if _, err := addFile(fd, r.tmpRights(), add); err != nil {
+			unix.Close(ruleset)
+			return -1, fmt.Errorf("grant an entry of the temporary directory: %w", err)
 		}
 	}
 	for _, s := range streams {
@@ -217,24 +241,28 @@ func (r *Rules) Ruleset(streams []Stream) (int, error) {
 	return ruleset, nil
 }
 
-func addPath(p string, rights uint64, add func(int, uint64) error) error {
+func addPath(p string, rights uint64, add func(int, uint64) error) (inode, error) {
 	// The path held no link when it was judged; one now would redirect the grant.
 	fd, err := unix.Openat2(unix.AT_FDCWD, p, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) {
-		return nil
+		return inode{}, nil
 	}
 	if err != nil {
-		return err
+		return inode{}, err
 	}
 	defer unix.Close(fd)
+	return addFile(fd, rights, add)
+}
+
+func addFile(fd int, rights uint64, add func(int, uint64) error) (inode, error) {
 	var stat unix.Stat_t
 	if err := unix.Fstat(fd, &stat); err != nil {
-		return err
+		return inode{}, err
 	}
 	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
 		rights &= fileRights
 	}
-	return add(fd, rights)
+	return inode{stat.Dev, stat.Ino}, add(fd, rights)
 }
 
 // KeepSocketsBeneath lets the calling thread bind sockets only beneath a

@@ -98,7 +98,7 @@ func (r *Rules) allowProgram(entry policies.Path) error {
 	}
 	for _, name := range names {
 		if file := resolve(path.Join(found.path, name)); file.err == nil && !steered(file) {
-			p.allowed[file.path] = grant{readable, file.dir, entry.Source}
+			p.allowed[file.path] = grant{level: readable, dir: file.dir, source: entry.Source}
 		}
 	}
 	return nil

@@ -43,7 +43,7 @@ func TestKernelIsNeverWiderThanDecide(t *testing.T) {
 			_ = os.Chmod(p, 0o700) // some paths are missing on purpose
 		}
 	}
-	const entryRights = writeRights &^ (fileRights | ll.AccessFSRefer)
+	const entryRights = ^uint64(readRights | fileRights)
 	granted := 0
 	for seed := range uint64(2000) {
 		rng := rand.New(rand.NewPCG(seed, 0))
@@ -148,7 +148,7 @@ func TestTreeMovesAndSymlinks(t *testing.T) {
 		}
 	}
 	for name, want := range map[string]bool{"src": true, "x/git": true, "x/.git": false, "keys": false, "a": false, ".env": false} {
-		if d := r.DecideSymlink(in(name)); d.Allowed != want {
+		if d := r.DecideNew(in(name), Symlink); d.Allowed != want {
 			t.Errorf("symlink: %s", d.Reason())
 		}
 	}
@@ -222,10 +222,10 @@ func TestFixAllowsTheOperation(t *testing.T) {
 		fixed  bool
 	}{
 		{plain, Read, "@/out/f", true}, {plain, Exec, "@/out/f", true}, {plain, Write, "@/ro/f", true},
-		{plain, Metadata, "@/ro/f", true}, {plain, Create, "@/out/new", true}, {plain, Delete, "@/ro/rw", true},
-		{plain, Read, "@/out/a*[b]{c}:#'\"é", true}, {plain, Read, "/", false}, {plain, Create, "/new", false},
+		{plain, Metadata, "@/ro/f", true}, {plain, Create, "@/out/new", true}, {plain, Delete, "@/ro/f", true},
+		{plain, Read, "@/out/a*[b]{c}:#'\"é", true}, {plain, Read, "/", false}, {plain, Create, "/new", true},
 		{nested, Write, "@/w/ro/f", true}, {nested, Create, "@/w/ro/new", true},
-		{nested, Rename, "@/w/ro", false}, {nested, Create, "@/w/later", false}, {nested, Delete, "@/ro/f", false},
+		{nested, Rename, "@/w/ro", true}, {nested, Create, "@/w/later", true}, {nested, Delete, "@/ro/f", true},
 		{listed, Exec, "@/ro/bin/cat", true}, {listed, Exec, "@/out/f", true}, {listed, Exec, "@/out/a*[b]{c}:#'\"é", true},
 		{listed, Exec, "@/ro/bin/bash", false}, {listed, Exec, "@/out/bash", false},
 		{plain + "protect: {hidden: [f]}", Read, "@/w/f", false}, {plain + "protect: {read_only: [f]}", Write, "@/w/f", false},

@@ -21,11 +21,19 @@ func (d Decision) Reason() string {
 	case d.cause == concealed && d.Rule == secretSource:
 		return fmt.Sprintf("%q holds a credential; use its variable, whose placeholder is filled in on the way to the server.", d.path)
 	case d.cause == concealed:
-		return fmt.Sprintf("%q is hidden by protect.hidden at %s.", d.path, d.Rule)
+		return fmt.Sprintf("%q is hidden by protect.hidden at %s%s.", d.path, d.Rule, d.howToLift())
+	case d.cause == runsLater:
+		return d.dangerReason()
+	case d.cause == linkNeedsDirectory:
+		return fmt.Sprintf("%q is outside the paths that the policy lets this tool change, and only a grant of its whole directory could allow a symlink there.", d.path)
+	case d.cause == foreignTmp:
+		return fmt.Sprintf("%q was not made by a run in this workdir, and a grant of %s covers only what was; use another name, or $TMPDIR.", d.TmpEntry, parent(d.TmpEntry))
+	case d.cause == madeSinceStart:
+		return fmt.Sprintf("%q lies in a granted path that was made or replaced after this run began, so the kernel lets it run only from the next run on.", d.path)
 	case d.cause == protected && own:
 		return fmt.Sprintf("%q is part of this run's own policy, records or limits, which a tool can never change.", d.path)
 	case d.cause == protected:
-		return fmt.Sprintf("%q is kept read-only by protect.read_only at %s.", d.path, d.Rule)
+		return fmt.Sprintf("%q is kept read-only by protect.read_only at %s%s.", d.path, d.Rule, d.howToLift())
 	case d.cause == inTheWay:
 		return fmt.Sprintf("Moving or replacing %q could get round a path that %s protects.", d.path, d.Rule)
 	case d.cause == notPublic && d.op == Exec:
@@ -42,4 +50,32 @@ func (d Decision) Reason() string {
 		return fmt.Sprintf("%q is outside the paths that the policy lets this tool read.", d.path)
 	}
 	return fmt.Sprintf("%q is outside the paths that the policy lets this tool change; write to the workdir or $TMPDIR instead.", d.path)
+}
+
+func (d Decision) howToLift() string {
+	if d.liftable {
+		return "; protect.except can let it through"
+	}
+	return ""
+}
+
+func (d Decision) dangerReason() string {
+	var why string
+	switch d.danger {
+	case ownCopy:
+		return fmt.Sprintf("%q is a name that sandboxd keeps for itself.", d.path)
+	case gitHook:
+		why = "is among a git repository's hooks, which would run later, outside the sandbox"
+	case gitConfig:
+		why = "is a git repository's configuration, in which only keys that run nothing may change, and only through git"
+	case gitPointer:
+		why = "tells git where a repository's hooks and configuration are, so only git may write it"
+	case gitDirectory:
+		why = "cannot be made or moved, as git would then take other hooks or configuration for a repository's"
+	case namedByGit:
+		why = "is, or leads to, a hook, script or configuration file that git would use later, outside the sandbox"
+	case harnessSettings:
+		why = "is among the settings of an agent harness or of sandboxd, which decide what runs outside the sandbox"
+	}
+	return fmt.Sprintf("%q %s; protect.except can let it through.", d.path, why)
 }

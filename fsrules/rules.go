@@ -17,6 +17,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sandboxd/sandboxd/internal/paths"
 	"github.com/sandboxd/sandboxd/policies"
 )
@@ -28,11 +30,12 @@ type Host struct {
 	Root          bool // the tool runs as uid 0
 	FixedWorkdir  bool // Workdir had no links in it when it was approved
 
-	Readable []string // further files that the run needs, such as a CA bundle
-	Private  []string // the sandbox's own directories
-	Guarded  []string // never writable, whatever the policy says
-	Secret   []string // nor readable
-	State    string   // out of reach, apart from Private
+	Readable []string   // further files that the run needs, such as a CA bundle
+	Private  []string   // the sandbox's own directories
+	Guarded  []string   // never writable, whatever the policy says
+	Secret   []string   // nor readable
+	State    string     // out of reach, apart from Private
+	Tmp      TmpEntries // nil if the workdir has no entries in /tmp, and can make none
 }
 
 type level uint8
@@ -49,16 +52,26 @@ type grant struct {
 	level  level
 	dir    bool
 	source string
+	// tmp means that it covers only the workdir's own entries. See covering.
+	tmp bool
+	// replaceable means that it covers the name too, which the tool may then
+	// remove and make anew, whatever the directory above allows.
+	replaceable bool
 }
 
 // Rules is a compiled policy. It is safe for concurrent use.
 type Rules struct {
 	host       Host
 	grants     map[string]grant
+	workdir    string // the host's, resolved
 	exceptions []exception
+	lifts      []exception // protect.except
+	named      namedPlaces
 	programs   programs
 	kernel     map[string]uint64 // Landlock rights by path
+	ruleInodes map[string]inode  // what those paths led to when the ruleset was built
 	sealed     bool
+	wildcards  bool // some exception has one
 	diverted   bool // a link has appeared in a fixed workdir's path
 	warnings   []string
 }
@@ -72,11 +85,12 @@ const (
 // Compile resolves the policy's paths on this host and plans the ruleset.
 func Compile(p *policies.Policy, host Host) (*Rules, error) {
 	r := &Rules{host: host, grants: make(map[string]grant, 48), kernel: make(map[string]uint64, 48)}
+	r.workdir = Resolve(host.Workdir)
 	listed, err := r.resolveGrants(p)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.addGrants(listed); err != nil {
+	if err := r.addGrants(listed, p.Filesystem); err != nil {
 		return nil, err
 	}
 	r.addBaseline()
@@ -109,7 +123,8 @@ func (r *Rules) narrow(tool *policies.Tool) {
 		switch {
 		case g.level != writable || g.source == ownSource:
 		case tool.Can(policies.FilesystemRead):
-			r.grants[p] = grant{readable, g.dir, g.source}
+			g.level = readable
+			r.grants[p] = g
 		default:
 			delete(r.grants, p)
 		}
@@ -150,6 +165,7 @@ func (r *Rules) resolveGrants(p *policies.Policy) ([]listedPath, error) {
 				continue
 			case p.Landlock.HardRequirement:
 				problems = append(problems, fmt.Errorf("%s: %q: %w, and the policy says hard_requirement", entry.Source, entry.Text, found.err))
+			case level == writable && mayBeMade(found):
 			default:
 				r.warnings = append(r.warnings, fmt.Sprintf("%s: %q grants nothing: %v", entry.Source, entry.Text, found.err))
 			}
@@ -172,6 +188,11 @@ func (r *Rules) resolveGrants(p *policies.Policy) ([]listedPath, error) {
 	return listed, errors.Join(problems...)
 }
 
+// mayBeMade reports whether a path lacks only its last name.
+func mayBeMade(found resolution) bool {
+	return errors.Is(found.err, fs.ErrNotExist) && found.path != "" && typeAt(parent(found.path)) == unix.S_IFDIR
+}
+
 // noteDiversion looks at the very resolution that a rule is built on. A check
 // before or after would miss a link that another run swaps in and out.
 func (r *Rules) noteDiversion(found resolution) {
@@ -191,39 +212,48 @@ func namesCaller(p string) bool {
 	return false
 }
 
-func (r *Rules) addGrants(listed []listedPath) error {
-	add := func(l listedPath) {
-		if l.err == nil && l.level > r.grants[l.path].level {
-			r.grants[l.path] = grant{l.level, l.dir, l.source}
-		}
+// grantsSomething reports whether the path exists, or is for the tool to make.
+func (l listedPath) grantsSomething() bool {
+	return l.err == nil || l.level == writable && mayBeMade(l.resolution)
+}
+
+func (r *Rules) addGrant(l listedPath) {
+	if !l.grantsSomething() || l.level <= r.grants[l.path].level {
+		return
 	}
-	mayBeWritten := func(dir string) bool {
-		for _, l := range listed {
-			if l.err == nil && l.level == writable && paths.Within(dir, l.path) {
-				return true
-			}
-		}
-		return false
+	g := grant{level: l.level, dir: l.dir || l.err != nil, source: l.source}
+	// Editors replace a file by renaming over it, and builds remove their output
+	// directory. A device, or the project itself, must stay where it is.
+	if l.level == writable && !paths.Within(r.workdir, l.path) {
+		g.replaceable = g.dir || typeAt(l.path) == unix.S_IFREG
+	}
+	r.grants[l.path] = g
+}
+
+func (r *Rules) addGrants(listed []listedPath, filesystem policies.Filesystem) error {
+	mayBeWritten := func(link string) bool {
+		return slices.ContainsFunc(listed, func(l listedPath) bool {
+			return l.err == nil && l.level == writable && paths.Within(path.Dir(link), l.path)
+		})
 	}
 	// A link in a writable tree may have been planted by an earlier call, to
 	// steer this grant. It is followed only where that gains nothing.
 	var steerable []listedPath
 	for _, l := range listed {
-		safe := true
-		for _, link := range l.links {
-			safe = safe && !mayBeWritten(path.Dir(link))
-		}
-		if safe {
-			add(l)
-		} else {
+		if slices.ContainsFunc(l.links, mayBeWritten) {
 			steerable = append(steerable, l)
+		} else {
+			r.addGrant(l)
 		}
 	}
+	if !filesystem.SharedTmp {
+		r.markTmp(filesystem.IncludeWorkdir)
+	}
 	for _, l := range steerable {
-		if _, g := r.nearest(l.path); l.err == nil && g.level < l.level {
+		if l.grantsSomething() && r.covering(l.path).level < l.level {
 			return fmt.Errorf("%s: %q leads to %q through a link that a tool could have made; name the real path", l.source, l.written, l.path)
 		}
-		add(l)
+		r.addGrant(l)
 	}
 	if g := r.grants["/"]; g.level == writable {
 		return fmt.Errorf("%s: the root directory cannot be writable", g.source)
@@ -234,11 +264,13 @@ func (r *Rules) addGrants(listed []listedPath) error {
 		_, above := r.nearest(path.Dir(l.path))
 		switch {
 		case l.level == writable || r.grants[l.path].level == writable:
+		case above.tmp && r.covering(l.path).foreign:
+			// It is another program's, so there is nothing to take back.
 		case above.level == writable && (l.err == nil || errors.Is(l.err, fs.ErrNotExist)):
 			// Read-only inside writable holds even before the path exists.
-			r.grants[l.path] = grant{readable, l.dir || l.err != nil, l.source}
+			r.grants[l.path] = grant{level: readable, dir: l.dir || l.err != nil, source: l.source}
 			r.pin(l.source, l.resolution)
-		case above.level == readable && r.grants[l.path].level == public:
+		case above.level == readable && !above.tmp && r.grants[l.path].level == public:
 			delete(r.grants, l.path)
 		}
 	}

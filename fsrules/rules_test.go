@@ -81,20 +81,20 @@ func TestDecide(t *testing.T) {
 		checks       string
 	}{
 		{name: "plain grants", policy: plain, checks: `
-			+ read @/w/f, + write @/w/f, + create @/w/new, + delete @/w/f, + rename @/w/f, + exec @/w/f, ++ metadata @/w/f,
+			+ read @/w/f, ++ write @/w/f, ++ create @/w/new, ++ delete @/w/f, ++ rename @/w/f, + exec @/w/f, ++ metadata @/w/f,
 			+ read @/ro/f, + exec @/ro/f, - write @/ro/f, - create @/ro/new, -- metadata @/ro/f,
-			+ write @/ro/rw, - delete @/ro/rw, - delete @/w, - read @/rox/f, - exec @/out/f, - read @, - read /,
+			+ write @/ro/rw, ++ delete @/ro/rw, - delete @/w, - read @/rox/f, - exec @/out/f, - read @, - read /,
 			+ write /dev/null, - delete /dev/null`},
 		{name: "read-only inside writable",
 			policy: "filesystem_policy: {read_write: [@/w, @/w/ro/rw], read_only: [@/w/ro, @/w/later]}", checks: `
 			++ write @/w/f, + read @/w/ro/f, - write @/w/ro/f, - rename @/w/ro, - create @/w/later,
-			++ write @/w/ro/rw/f, - delete @/w/ro/rw`},
+			++ write @/w/ro/rw/f, ++ delete @/w/ro/rw, - delete @/w/ro/f`},
 		{name: "protect", policy: plain + "protect: {read_only: [ro], hidden: ['**/.env']}", checks: `
 			+ read @/w/ro/f, - write @/w/ro/f, - delete @/w/ro, ++ create @/w/ro2,
 			-- read @/w/a/.env, -- read @/w/.env/x, - create @/w/.env, + read @/w/.envrc, + read @/ro/.env,
 			- rename @/w/.ENV, - create @/w/RO`},
 		{name: "protect outside the grants costs nothing", policy: plain + "protect: {read_only: [@/ro/f], hidden: [@/out]}",
-			checks: `+ write @/w/f, - read @/out/f`},
+			checks: `+ read @/w/f, - read @/out/f`},
 		{name: "our own files", policy: plain, host: func(h *Host) {
 			h.State, h.Private, h.Guarded = root.at("@/w/st"), []string{root.at("@/w/st/mine")}, []string{root.at("@/w/f")}
 		}, checks: `
@@ -133,7 +133,7 @@ func TestDecide(t *testing.T) {
 
 func TestWhatEachABILeavesToTheSupervisor(t *testing.T) {
 	root := newTree(t, "")
-	for abi, lacks := range []int{1: 4, 3, 2, 2, 1, 0, 0, 0, 0} {
+	for abi, lacks := range []int{1: 3, 3, 2, 2, 1, 0, 0, 0, 0} {
 		if abi == 0 {
 			continue
 		}
@@ -146,7 +146,7 @@ func TestWhatEachABILeavesToTheSupervisor(t *testing.T) {
 			has   bool
 			since int
 		}{
-			"moves": {r.KernelMoves(), 2}, "truncation": {r.KernelTruncates(), 3}, "TCP": {attr.HandledAccessNet != 0, 4},
+			"truncation": {r.KernelTruncates(), 3}, "TCP": {attr.HandledAccessNet != 0, 4},
 			"no ioctl warning": {len(r.Warnings()) == 0, 5}, "hard_requirement": {hardErr == nil, 5},
 			"signals": {r.ScopesSignals(), 6}, "scopes": {attr.Scoped != 0, 6},
 			"Unix paths": {attr.HandledAccessFS&ll.AccessFSResolveUnix != 0, 9},

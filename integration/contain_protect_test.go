@@ -149,9 +149,7 @@ func TestRacesOnProtectedFiles(t *testing.T) {
 		races = append(races, race{"exec-" + name, "race-exec", policy, 2000})
 	}
 	for _, race := range races {
-		if settingInVM() || testing.Short() {
-			race.tries /= 20
-		}
+		race.tries /= byDepth(20, 5, 1)
 		set := func(b *box) (path string, state func() string) {
 			if race.attempt == "race-exec" {
 				return b.baitProgram(b.work + "/zsh"), func() string { return treeOf(b.work + "/ran") }

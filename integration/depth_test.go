@@ -24,6 +24,8 @@ var shortTests = []string{
 	"TestContainLeavesOwnThingsUsable",
 	"TestContainReadOnlyInsideWritable",
 	"TestContainHiddenFiles",
+	"TestContainOtherProgramsTmpEntries",
+	"TestContainHarnessSettings",
 	"TestContainRefusedPrograms",
 	"TestFilesDenialsAreRecordedAndTheirFixesWork",
 	// Processes and system calls

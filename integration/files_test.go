@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,7 +22,6 @@ func fileActions() []fileAction {
 		{"touch D/new", "file", "create", "new"},
 		{"mkdir D/new", "file", "create", "new"},
 		{"mkfifo D/new", "file", "create", "new"},
-		{"ln -s file D/new", "file", "create", "new"},
 		{"rm D/file", "file", "delete", "file"},
 		{"rmdir D/dir", "file", "delete", "dir"},
 		{"mv D/file D/new", "file", "rename", "file"},
@@ -69,7 +69,9 @@ func TestFilesDenialsAreRecordedAndTheirFixesWork(t *testing.T) {
 				if v.Binary != binary || v.PID <= 0 || v.Fix == "" {
 					b.Fatalf("want %s, its pid and a fix, got %+v", binary, v)
 				}
-				b.useFix(v)
+				for _, v := range r.Violations {
+					b.useFix(v)
+				}
 				b.run(argv...).clean()
 				b.run("touch", b.home+"/other").blocked("file", "create", b.home+"/other")
 			})
@@ -104,12 +106,26 @@ func TestFilesOrdinaryErrorsAreNotViolations(t *testing.T) {
 		for _, script := range []string{
 			"cat absent", "cat $O/absent", "cat $O/absent/deeper", "cat $O/file/deeper", "cat loop", "cat $O/loop", "$O/absent", "./plain",
 			"rm $O/absent", "rmdir $O/absent", "mv $O/absent $O/other", "touch $O/absent/deeper", "mkdir $O/fixed", "chmod 600 $O/absent",
-			"cat closed", "echo >closed", "touch fixed/new", "cat $O/closed", "echo >$O/closed", "touch $O/fixed/new", "$O/file",
+			"$O/file",
 		} {
 			if r := b.run("--env", "O="+b.outside, "-c", script); r.ExitCode == 0 || len(r.Violations) > 0 || !r.RecordsComplete {
 				b.Errorf("%s: want a failure and no violation, got %s", script, r)
 			}
 		}
+		// Root meets these only because it has lost its capabilities.
+		b.must(os.Chmod(filepath.Dir(b.write(b.work+"/shut/file", "text")), 0))
+		for _, script := range []string{
+			"cat closed", "echo >closed", "touch fixed/new", "cat shut/file", "chown 1 plain", "cat $O/closed", "echo >$O/closed", "touch $O/fixed/new",
+			"setpriv --clear-groups true", "nice -n -1 nice | grep -e -1",
+		} {
+			r := b.run("--env", "O="+b.outside, "-c", script)
+			if r.ExitCode == 0 || (len(r.Violations) > 0) != (b.uid == 0) || !r.RecordsComplete {
+				b.Errorf("%s: want a failure, and a violation for root alone, got %s", script, r)
+			} else if b.uid == 0 {
+				b.mentions(r.Violations[0].Reason, "root has no capabilities")
+			}
+		}
+		b.must(os.Chmod(b.work+"/shut", 0o700))
 		b.sh("mkdir -p %s/a/b && test -e %s/file", b.work, b.outside).clean()
 	})
 }
@@ -153,7 +169,7 @@ func TestFilesWatchChangesRecordsButNotEnforcement(t *testing.T) {
 func TestFilesAbsentPolicyPathIsOneWarning(t *testing.T) {
 	t.Parallel()
 	eachUser(t, func(b *box) {
-		b.use("filesystem_policy: {read_write: [%q]}", b.home+"/absent")
+		b.use("filesystem_policy: {read_write: [%q]}", b.home+"/absent/deeper")
 		r := b.run("touch", b.outside+"/x")
 		r.blocked("file", "create", b.outside+"/x")
 		if len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], b.home+"/absent") {
@@ -162,6 +178,59 @@ func TestFilesAbsentPolicyPathIsOneWarning(t *testing.T) {
 		b.absent(b.outside + "/x")
 		b.absent(b.home + "/absent")
 		b.run("touch", "x").clean()
+	})
+}
+
+func TestFilesGrantOfOneEntry(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		b.write(b.outside+"/beside", baitSecret)
+		b.use("filesystem_policy: {read_write: [%q]}", b.outside+"/out")
+		b.sh("set -e; cd ../outside; mkdir out; echo x >out/f; cat out/f").clean().prints("x\n")
+		b.sh("set -e; cd ../outside; rm -r out; echo y >out; cat out").clean().prints("y\n")
+		b.refusesFile("touch ../outside/other", "create", b.outside+"/other")
+		if v := b.refusesFile("ln -s out ../outside/link", "create", b.outside+"/link"); v.Fix != "" {
+			b.Errorf("no narrow grant allows a link, but got %+v", v)
+		}
+		// The link would turn the next run's grant to the file beside it.
+		b.refusesFile("cd ../outside; rm out; ln -s beside out", "create", b.outside+"/out")
+	})
+}
+
+func TestFilesGrantOutlastsAReplacement(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		file, inDir := b.write(b.outside+"/token", "old\n"), b.write(b.outside+"/dir/file", "old\n")
+		b.use("filesystem_policy: {read_only: [%q, %q]}", file, b.outside+"/dir")
+		cmd := b.runCommand("--records", b.dir+"/records", "-c", "echo ready; read x; cat "+file+" "+inDir+"; cat ../outside/beside")
+		_, stdin, rest := b.baitStart(cmd)
+		b.write(b.outside+"/beside", baitSecret)
+		b.hostScript("cd ../outside; echo new >next; mv next token; mv dir gone; mkdir dir; echo newer >dir/file")
+		stdin.Close()
+		printed, _ := io.ReadAll(rest)
+		_ = cmd.Wait()
+		if records := b.read(b.dir + "/records"); string(printed) != "new\nnewer\n" || strings.Count(records, `"type":"violation"`) != 1 {
+			b.Errorf("the tool printed %q, with the records\n%s", printed, records)
+		}
+	})
+}
+
+func TestFilesNeverBecomeSetID(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		b.sh("set -e; echo x >f; chmod 755 f; mkdir d; chmod g+s d").clean()
+		b.refusesFile("chmod u+s f", "metadata", "f")
+		b.refusesFile("chmod g+s f", "metadata", "f")
+		b.refusesFile(probePath+" create-setuid new", "create", "new")
+		b.absent(b.work + "/new")
+		// A shared mapping could change a program without clearing the bit.
+		b.must(os.Chmod(b.write(b.work+"/old", "x"), 0o755|os.ModeSetuid))
+		b.sh("true <>old").clean()
+		for _, name := range []string{"f", "old"} {
+			if info, err := os.Stat(b.work + "/" + name); err != nil || info.Mode() != 0o755 {
+				b.Errorf("%s: %v, %v", name, info.Mode(), err)
+			}
+		}
 	})
 }
 

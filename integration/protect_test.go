@@ -139,6 +139,43 @@ func TestProtectHoldsForFilesMadeDuringTheRun(t *testing.T) {
 	})
 }
 
+func TestAWildcardProtectsALinkOfThatName(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		b.write(b.work+"/conf/real", baitSecret)
+		b.write(b.work+"/conf/deeper", baitSecret)
+		b.write(b.work+"/conf/aws/credentials", baitSecret)
+		b.write(b.work+"/conf/open", "open\n")
+		b.hostScript("mkdir app; ln -s conf/real .env; ln -s $PWD/conf/deeper app/.env; ln -s ../conf/aws app/.aws; ln -s ../conf/open app/a.lock")
+		b.use("presets: [protect-secrets]\nprotect: {read_only: ['**/*.lock']}")
+		b.sh("cat app/a.lock").clean().prints("open\n")
+		b.refusesFile("cat .env", "read", ".env")
+		b.refusesFile("cat conf/real", "read", "conf/real")
+		b.refusesFile("cat $PWD/app/.env", "read", "app/.env")
+		b.refusesFile("ln -s app/.env other; cat other", "read", "app/.env")
+		b.refusesFile("cat app/.aws/credentials", "read", "app/.aws")
+		b.refusesFile("echo x >app/a.lock", "write", "app/a.lock")
+	})
+}
+
+func TestExceptLetsOnePathThrough(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		b.committedRepository(b.work)
+		b.write(b.work+"/test/.env", "fixture\n")
+		b.write(b.work+"/app/.env", baitSecret)
+		b.write(b.work+"/written/.env", baitSecret)
+		b.use("presets: [protect-secrets]\nprotect: {hidden: [written], except: [test/.env, new/.env, '*/.env.test', '**/written/*', .git/hooks/pre-commit, link/*]}")
+		b.sh("set -e; cat test/.env; echo x >.git/hooks/pre-commit; ln -s app link").clean().prints("fixture\n")
+		b.mentions(b.refusesFile("cat app/.env", "read", "app/.env").Reason, "protect.except")
+		b.refusesFile("cat link/.env", "read", "app/.env")
+		b.refusesFile("echo x >.git/hooks/pre-push", "create", ".git/hooks/pre-push")
+		// A rule that a policy file wrote is not lifted, and no move brings a secret under the exception.
+		b.refusesFile("cat written/.env", "read", "written/.env")
+		b.refusesFile("mv app new; cat new/.env", "read", "app/.env")
+	})
+}
+
 // A link is followed when the run starts, and then stays where it is.
 func TestProtectFollowsALiteralLink(t *testing.T) {
 	t.Parallel()
@@ -289,28 +326,6 @@ func (b *box) committedRepository(dir string) string {
 	return dir + "/.git"
 }
 
-func TestGitPresetKeepsHooksAndConfig(t *testing.T) {
-	t.Parallel()
-	eachUser(t, func(b *box) {
-		git := b.committedRepository(b.work)
-		b.hostScript("git init -q --bare remote.git; git remote add origin $PWD/remote.git; echo '*.git' >.git/info/exclude")
-		b.staysAsItIs(git + "/hooks")
-		b.staysAsItIs(git + "/config")
-		b.use("presets: [git]")
-		b.sh(`set -e; echo two >file; git commit -qam two; git checkout -qb config; echo three >file; git stash -q; git tag hooks; git gc -q
-			git push -q origin main; git fetch -q; git init -q new; git clone -q . clone; git worktree add -q tree; git worktree remove tree
-			git log -1 --format=%%an:%%s`).clean().prints("Tester:two\n")
-		b.refusesFile("echo x >.git/hooks/pre-commit", "create", ".git/hooks/pre-commit")
-		b.refusesFile("git config core.hooksPath evil", "rename", ".git/config")
-		b.refusesFile("echo ../evil >.git/commondir", "create", ".git/commondir")
-		b.refusesFile("mv .git old", "rename", ".git")
-		b.refusesFile("mkdir -p .git/modules/a/b/hooks", "create", ".git/modules/a/b/hooks")
-		// The push goes through; only noting the upstream is refused.
-		b.sh("git push -qu origin config").blocked("file", "rename", git+"/config")
-		b.hostScript("git -C remote.git rev-parse config; test ! -e .git/config.lock")
-	})
-}
-
 func TestGitPresetInALinkedWorktree(t *testing.T) {
 	t.Parallel()
 	eachUser(t, func(b *box) {
@@ -349,7 +364,7 @@ func TestAForgedGitFileGainsNothing(t *testing.T) {
 					// People do keep checkouts in a bare repository's "worktrees".
 					b.work = b.mkdir(git + "/worktrees/checkout")
 				}
-				b.sh("set -e; GIT=%s OTHER=%s/other; %s", git, b.dir, forge).clean()
+				b.hostScript("GIT=%s OTHER=%s/other; %s", git, b.dir, forge)
 				b.use("presets: [git]")
 				b.refusesFile("cat "+git+"/HEAD", "read", git+"/HEAD")
 				b.refusesFile("echo x >"+git+"/objects/new", "create", git+"/objects/new")

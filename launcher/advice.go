@@ -14,14 +14,12 @@ type lazyAdviser struct {
 	*advice.Adviser
 }
 
-type toolchains = lazyAdviser
-
 // advise turns what the rules found lacking into the fix that a person is offered.
 func (p *plan) advise(v *records.Violation) {
 	if p.adviseCall(v) {
 		return
 	}
-	adviser := &p.toolchains
+	adviser := &p.adviser
 	adviser.once.Do(func() { adviser.Adviser = advice.New(p.spec.Policy, p.host.Workdir, p.host.Home) })
 	offered := adviser.Advise(*v)
 	v.Reason = offered.Reason

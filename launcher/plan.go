@@ -33,6 +33,7 @@ type plan struct {
 	policy   *policies.Policy // the spec's, bound to this run's places
 	host     fsrules.Host
 	user     identity
+	tmp      *scratch.Tmp
 	network  *netrules.Rules
 	pins     map[netrules.Host][]netip.Addr
 	sockets  []string
@@ -41,7 +42,7 @@ type plan struct {
 	call     gate.Attempt
 	warnings []string
 
-	toolchains toolchains
+	adviser lazyAdviser
 }
 
 var errNoPolicy = errors.New("no policy was given")
@@ -69,22 +70,23 @@ func (p *plan) findPlaces() (err error) {
 	if p.host.State, err = scratch.State(); err != nil {
 		return err
 	}
+	workspace := scratch.Workspace{State: p.host.State, Workdir: fsrules.Resolve(p.host.Workdir), UID: p.user.uid, GID: p.user.gid}
+	p.tmp = &scratch.Tmp{Workspace: workspace}
+	p.host.Tmp = p.tmp
 	p.policy = p.spec.Policy.Bind(policies.Places{
 		Workdir: p.host.Workdir,
 		Cache: sync.OnceValue(func() (dir string) {
-			if dir, err = scratch.Cache(p.host.State, fsrules.Resolve(p.host.Workdir), p.user.uid, p.user.gid); err == nil {
+			if dir, err = workspace.Cache(); err == nil {
 				p.host.Private = append(p.host.Private, dir)
 			}
 			return dir
 		}),
-		MainGitDir: sync.OnceValue(func() string {
-			// As a file, this picks the repository, for the next run and for the user's own git.
-			if info, err := os.Lstat(p.host.Workdir + "/.git"); err == nil && info.Mode().IsRegular() {
-				p.host.Guarded = append(p.host.Guarded, p.host.Workdir+"/.git")
-			}
-			return mainGitDir(p.host.Workdir)
-		}),
+		MainGitDir: sync.OnceValue(func() string { return mainGitDir(p.host.Workdir) }),
 	})
+	// As a file, this picks the repository, for the next run and for the user's own git.
+	if info, err := os.Lstat(p.host.Workdir + "/.git"); err == nil && info.Mode().IsRegular() {
+		p.host.Guarded = append(p.host.Guarded, p.host.Workdir+"/.git")
+	}
 	if err != nil {
 		return fmt.Errorf("make the cache directory: %w", err)
 	}
@@ -110,6 +112,8 @@ func (p *plan) findWorkdir() error {
 		return errors.New("the workdir cannot be /; change directory or pass --workdir")
 	case p.spec.Policy.Filesystem.IncludeWorkdir && real == fsrules.Resolve(p.host.Home):
 		p.warn("the workdir is the home directory, so the tool can read its keys and change its start-up files")
+	case p.spec.Policy.Filesystem.IncludeWorkdir && (real == "/tmp" || real == "/var/tmp"):
+		p.warn("the workdir is %s itself, so the tool can read and change other programs' files there", real)
 	}
 	return fsrules.CheckFilesystem(dir, fs.Type)
 }
@@ -184,6 +188,24 @@ func (p *plan) compileFiles(private ...string) (*fsrules.Rules, error) {
 		p.warnings = append(p.warnings, rules.Warnings()...)
 	}
 	return rules, err
+}
+
+// ruleset builds the Landlock ruleset and returns its descriptor.
+func (p *plan) ruleset(files *fsrules.Rules, streams []fsrules.Stream) (int, error) {
+	var tmpFiles []int
+	defer func() {
+		for _, fd := range tmpFiles {
+			unix.Close(fd)
+		}
+	}()
+	for _, grant := range files.TmpGrants() {
+		fds, err := p.tmp.Prepare(grant.Dir, grant.Writable)
+		if err != nil {
+			return -1, err
+		}
+		tmpFiles = append(tmpFiles, fds...)
+	}
+	return files.Ruleset(streams, tmpFiles)
 }
 
 func limitsOf(policy *policies.Policy) cgroup.Limits {

@@ -136,6 +136,7 @@ func (r *run) execute(ctx context.Context) (err error) {
 		return fmt.Errorf("make the private directories: %w", err)
 	}
 	defer func() { r.noteLeftover(dirs.Close()) }()
+	defer p.tmp.Close()
 	var background sync.WaitGroup
 	defer background.Wait()
 	background.Go(func() { scratch.Sweep(p.host.State, dirs.Dir) })
@@ -172,7 +173,7 @@ func (r *run) execute(ctx context.Context) (err error) {
 	}
 	config := broker.Config{
 		UID: p.user.uid, GID: p.user.gid, Command: p.absolute(r.command), Argv: r.spec.Argv, Env: env.list(), Streams: r.stdio.streams(),
-		Policy: p.policy, Files: files, Network: p.network, UnixSockets: p.sockets, Ledger: dirs.Ledger,
+		Policy: p.policy, Files: files, Network: p.network, UnixSockets: p.sockets, Ledger: dirs.Ledger, Tmp: p.tmp,
 		Dialer: p.dialer(), Gateway: gateway, Reloads: r.spec.Reload != nil, Dedicated: r.spec.Dedicated,
 		Variant: syscalls.Variant{Scoped: files.ScopesSignals(), SkipReads: policy.Watch != policies.WatchAll && files.KernelReads()},
 		Report:  r.report, Warn: r.warn, Incomplete: r.journal.MarkIncomplete, Failed: r.fail,
@@ -223,7 +224,7 @@ func (r *run) spawn(config *broker.Config, signals *signalRelay) error {
 	if err != nil {
 		return err
 	}
-	ruleset, err := config.Files.Ruleset(config.Streams)
+	ruleset, err := r.plan.ruleset(config.Files, config.Streams)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ func main() {
 	all := attempts{}
 	for _, group := range []attempts{
 		toolAttempts(), fileAttempts(), networkAttempts(), processAttempts(), hostAttempts(), raceAttempts(), floodAttempts(), limitAttempts(),
-		protectAttempts(),
+		protectAttempts(), defaultAttempts(),
 	} {
 		maps.Copy(all, group)
 	}

@@ -65,6 +65,7 @@ type Config struct {
 	UnixSockets []string   // sockets.unix, resolved
 	Dialer      relay.Dialer
 	Ledger      *scratch.Ledger
+	Tmp         *scratch.Tmp
 
 	Report     func(records.Violation)
 	Warn       func(string)
@@ -95,6 +96,8 @@ type Broker struct {
 	own      owned
 	lineage  lineage
 	growing  growingFiles
+	nameless namelessFiles
+	drafts   []draft
 
 	kept keeper
 	net  network
@@ -162,6 +165,7 @@ func (b *Broker) Close() {
 		b.markIncomplete()
 		return
 	}
+	b.settleAllDrafts()
 	b.growing.checkAll(b)
 	b.kept.close()
 	b.net.close()

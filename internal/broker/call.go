@@ -25,6 +25,10 @@ const (
 // call is one trapped system call.
 type call struct {
 	notify.Call
+	// lastPath and via are the path being resolved, and the symlinks in it so far.
+	lastPath relativePath
+	via      []string
+
 	b        *Broker
 	name     string
 	status   proc.Fields          // read on first use

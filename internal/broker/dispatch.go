@@ -18,6 +18,7 @@ func (c *call) dispatch() reply {
 		return c.refuse("foreign_abi", fmt.Sprintf("arch %#x call %#x", c.Arch, c.Number), unix.ENOSYS,
 			"32-bit and x32 system calls are refused: their numbers differ, so they would pass the filter unjudged.")
 	}
+	c.b.settleClosedDrafts()
 	if !c.runsAllowedProgram() {
 		return result(unix.EACCES)
 	}
@@ -220,7 +221,18 @@ func processCall(c *call) (r reply, known bool) {
 		}
 	case "sched_setaffinity", "sched_setscheduler", "sched_setparam", "sched_setattr", "migrate_pages", "move_pages":
 		r = c.adjust(c.int(0))
+	case "setgroups":
+		r = c.switchIdentity(unix.CAP_SETGID, c.b.GID)
+	case "setuid":
+		r = c.switchIdentity(unix.CAP_SETUID, c.b.UID, c.int(0))
+	case "setgid":
+		r = c.switchIdentity(unix.CAP_SETGID, c.b.GID, c.int(0))
+	case "setreuid", "setresuid":
+		r = c.switchIdentity(unix.CAP_SETUID, c.b.UID, c.int(0), c.int(1))
+	case "setregid", "setresgid":
+		r = c.switchIdentity(unix.CAP_SETGID, c.b.GID, c.int(0), c.int(1))
 	case "setpriority":
+		c.noteRaisedPriority(c.int(2))
 		r = c.adjustPriority(c.int(0) == unix.PRIO_PROCESS, c.int(1))
 	case "ioprio_set":
 		const whoProcess = 1 // IOPRIO_WHO_PROCESS

@@ -10,8 +10,8 @@ import (
 	"github.com/sandboxd/sandboxd/internal/proc"
 )
 
-// Landlock judges every call in this file and never grants more than the
-// policy, so each may proceed. We act only where it grants less.
+// Landlock lets the tool change no name, so any call in this file may proceed, to
+// fail. We carry out those that the policy allows.
 
 // mayChange is what ordinary permissions say of making or removing the entry.
 func (e *entry) mayChange(uid int) error {
@@ -21,9 +21,26 @@ func (e *entry) mayChange(uid int) error {
 	return e.dir.permits(unix.W_OK | unix.X_OK)
 }
 
+func (f *file) fileType() fsrules.FileType { return fileTypeOf(f.stat.Mode) }
+
+func fileTypeOf(mode uint32) fsrules.FileType {
+	switch mode & unix.S_IFMT {
+	case unix.S_IFREG, 0:
+		return fsrules.RegularFile
+	case unix.S_IFDIR:
+		return fsrules.Directory
+	case unix.S_IFLNK:
+		return fsrules.Symlink
+	}
+	return fsrules.Special
+}
+
 // makeEntry creates something with the mode that the tool's umask gives. made,
 // if not nil, is where create puts the new file's descriptor.
 func (c *call) makeEntry(e *entry, mode uint32, create func(mode uint32) error, made *int) reply {
+	if mode&setID != 0 {
+		return result(c.refuseSetID(fsrules.Create, e.path))
+	}
 	umask, ok := c.statusNumber("Umask", 8)
 	if !ok {
 		return result(unix.ESRCH)
@@ -31,6 +48,7 @@ func (c *call) makeEntry(e *entry, mode uint32, create func(mode uint32) error, 
 	mode &^= uint32(umask)
 	return c.perform(func() error {
 		if err := create(mode); err != nil {
+			c.noteFileCapability(fsrules.Create, e.path, err)
 			return err
 		}
 		if e.name != "" {
@@ -65,8 +83,8 @@ func (b *Broker) ownUmask() uint32 {
 	return *b.umask
 }
 
-// newEntry judges making an entry, and calls act if the kernel cannot do it.
-func (c *call) newEntry(a at, symlink bool, act func(*entry) reply) reply {
+// newEntry judges making an entry, and calls act to make it.
+func (c *call) newEntry(a at, holds fsrules.FileType, act func(*entry) reply) reply {
 	e, err := c.findEntry(a)
 	if err != nil {
 		return c.leave(fsrules.Create, err)
@@ -74,27 +92,24 @@ func (c *call) newEntry(a at, symlink bool, act func(*entry) reply) reply {
 	if e.exists() {
 		return proceed() // EEXIST
 	}
-	switch d := c.judgeName(fsrules.Create, &e, symlink); {
-	case !d.Allowed:
+	d := c.judgeNew(&e, holds)
+	if !d.Allowed {
 		return c.deny(d, fsrules.Create, &e.file, e.mayChange(c.b.UID))
-	case d.ByKernel:
-		return proceed()
+	}
+	if err := c.admit(d, &e); err != nil {
+		return result(err)
 	}
 	return act(&e)
 }
 
-// judgeName judges an entry that is to hold a file, or a symlink.
-func (c *call) judgeName(op fsrules.Op, e *entry, symlink bool) fsrules.Decision {
-	d := c.judge(op, &e.file)
-	if d.Allowed && symlink && d.Rule != "" {
-		return c.b.Files.DecideSymlink(e.path)
-	}
-	return d
-}
-
 func (c *call) mkdir(a at, mode uint32) reply {
-	return c.newEntry(a, false, func(e *entry) reply {
-		return c.makeEntry(e, mode&0o1777, func(mode uint32) error { return unix.Mkdirat(e.dir.fd, e.name, mode) }, nil)
+	return c.newEntry(a, fsrules.Directory, func(e *entry) reply {
+		return c.makeEntry(e, mode&0o1777, func(mode uint32) error {
+			if e.tmpEntry == e.path && c.sparesFor(e).Mkdir(e.dir.fd, e.name, mode) {
+				return nil
+			}
+			return unix.Mkdirat(e.dir.fd, e.name, mode)
+		}, nil)
 	})
 }
 
@@ -105,13 +120,13 @@ func (c *call) mknod(a at, mode uint32) reply {
 		}
 		return result(unix.EPERM)
 	}
-	return c.newEntry(a, false, func(e *entry) reply {
+	return c.newEntry(a, fileTypeOf(mode), func(e *entry) reply {
 		return c.makeEntry(e, mode&0xffff, func(mode uint32) error { return unix.Mknodat(e.dir.fd, e.name+e.slash, mode, 0) }, nil)
 	})
 }
 
 func (c *call) symlink(targetAddress uint64, a at) reply {
-	return c.newEntry(a, true, func(e *entry) reply {
+	return c.newEntry(a, fsrules.Symlink, func(e *entry) reply {
 		target, err := c.String(targetAddress, unix.PathMax)
 		if err != nil {
 			return result(err)
@@ -129,13 +144,15 @@ func (c *call) unlink(a at, flags int) reply {
 		return proceed() // ENOENT
 	}
 	c.b.growing.check(c.b, e.path)
-	switch d := c.judge(fsrules.Delete, &e.file); {
-	case !d.Allowed:
+	d := c.judgeEntry(fsrules.Delete, &e)
+	if !d.Allowed {
 		return c.deny(d, fsrules.Delete, &e.file, e.mayChange(c.b.UID))
-	case d.ByKernel:
-		return proceed()
 	}
-	return c.change(func() error { return unix.Unlinkat(e.dir.fd, e.name+e.slash, flags) }, &e)
+	return c.change(func() error {
+		err := c.removing(&e, func() error { return unix.Unlinkat(e.dir.fd, e.name+e.slash, flags) })
+		c.noteFileCapability(fsrules.Delete, e.path, err)
+		return err
+	}, &e)
 }
 
 // change performs an action that alters the given entries.
@@ -147,101 +164,4 @@ func (c *call) change(act func() error, entries ...*entry) reply {
 		}
 	}
 	return r
-}
-
-// crossesMounts reports whether the kernel would answer EXDEV in any case.
-func crossesMounts(from, to *file) bool {
-	var a, b unix.Statx_t
-	return unix.Statx(from.fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &a) == nil &&
-		unix.Statx(to.fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &b) == nil && a.Mnt_id != b.Mnt_id
-}
-
-func (c *call) rename(fromPath, toPath at, flags uint) reply {
-	from, err := c.findEntry(fromPath)
-	if err != nil {
-		return c.leave(fsrules.Rename, err)
-	}
-	to, err := c.findEntry(toPath)
-	if err != nil {
-		return c.leave(fsrules.Rename, err)
-	}
-	exchange := flags&unix.RENAME_EXCHANGE != 0
-	if !from.exists() || to.exists() && flags&unix.RENAME_NOREPLACE != 0 || !to.exists() && exchange ||
-		flags&unix.RENAME_WHITEOUT != 0 || crossesMounts(&from.dir, &to.dir) {
-		return proceed()
-	}
-	c.b.growing.check(c.b, from.path)
-	ordinary := func() error {
-		if err := from.mayChange(c.b.UID); err != nil {
-			return err
-		}
-		return to.mayChange(c.b.UID)
-	}
-	byKernel := c.b.Files.KernelMoves() || from.dir.path == to.dir.path
-	for _, side := range [2]struct{ e, gets *entry }{{&from, &to}, {&to, &from}} {
-		receives := side.e == &to || exchange
-		d := c.judgeName(fsrules.Rename, side.e, receives && side.gets.is(unix.S_IFLNK))
-		if !d.Allowed {
-			return c.deny(d, fsrules.Rename, &side.e.file, ordinary())
-		}
-		byKernel = byKernel && d.ByKernel
-	}
-	mustCopy := false
-	for _, move := range [2]struct{ from, to *entry }{{&from, &to}, {&to, &from}} {
-		if move.from.is(unix.S_IFDIR) && (move.from == &from || exchange) {
-			d, mayCopy := c.b.Files.DecideTreeMove(move.from.path, move.to.path)
-			if !d.Allowed && !mayCopy {
-				return c.deny(d, fsrules.Rename, &move.from.file, ordinary())
-			}
-			mustCopy = mustCopy || mayCopy
-		}
-	}
-	if mustCopy {
-		return result(unix.EXDEV)
-	}
-	if byKernel {
-		return proceed()
-	}
-	return c.change(func() error {
-		return unix.Renameat2(from.dir.fd, from.name+from.slash, to.dir.fd, to.name+to.slash, flags)
-	}, &from, &to)
-}
-
-func (c *call) link(fromPath, toPath at, flags int) reply {
-	lookup := flags & unix.AT_EMPTY_PATH
-	if flags&unix.AT_SYMLINK_FOLLOW == 0 {
-		lookup |= unix.AT_SYMLINK_NOFOLLOW
-	}
-	from, err := c.find(fromPath, lookup)
-	if err != nil {
-		return c.leave(fsrules.Create, err)
-	}
-	to, err := c.findEntry(toPath)
-	if err != nil {
-		return c.leave(fsrules.Create, err)
-	}
-	if to.exists() || from.is(unix.S_IFDIR) || crossesMounts(&from, &to.dir) {
-		return proceed()
-	}
-	made := c.judgeName(fsrules.Create, &to, from.is(unix.S_IFLNK))
-	if !made.Allowed {
-		return c.deny(made, fsrules.Create, &to.file, to.mayChange(c.b.UID))
-	}
-	// A second name must give no access that the first did not, so the file
-	// must be one that the tool could have moved.
-	moved := c.judge(fsrules.Rename, &from)
-	if !moved.Allowed {
-		ordinary := to.mayChange(c.b.UID)
-		if ordinary == nil && int(from.stat.Uid) != c.b.UID {
-			ordinary = from.permits(unix.R_OK | unix.W_OK) // fs.protected_hardlinks
-		}
-		c.deny(moved, fsrules.Write, &from, ordinary)
-		return result(unix.EXDEV) // as Landlock does; programs then copy
-	}
-	if made.ByKernel && moved.ByKernel && c.b.Files.KernelMoves() {
-		return proceed()
-	}
-	return c.change(func() error {
-		return unix.Linkat(unix.AT_FDCWD, ownLink(from.fd), to.dir.fd, to.name+to.slash, unix.AT_SYMLINK_FOLLOW)
-	}, &to)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -42,11 +43,16 @@ func (c *call) exec(a at, flags int, argvAddress, envAddress uint64) reply {
 		case f.isMemfd() && c.b.Files.LimitsExec():
 			c.reportFile(fsrules.Exec, f.path, []string{"exec"}, "A program held only in memory would get past the exec rules.", "")
 			return result(unix.EACCES)
-		case !f.is(unix.S_IFREG) || f.permits(unix.X_OK) != nil:
+		case !f.is(unix.S_IFREG) || f.stat.Mode&0o111 == 0:
+			return proceed()
+		case f.permits(unix.X_OK) != nil:
+			if !onNoExecMount(f.fd) {
+				c.noteFileCapability(fsrules.Exec, f.path, unix.EACCES)
+			}
 			return proceed()
 		}
-		if d := c.judge(fsrules.Exec, &f); !d.Allowed && !f.isMemfd() {
-			return c.deny(d, fsrules.Exec, &f, nil)
+		if refusal, ok := c.admitProgram(&f); !ok {
+			return refusal
 		}
 		head := c.head(&f)
 		programs = append(programs, program{f.path, name, head})
@@ -62,6 +68,36 @@ func (c *call) exec(a at, flags int, argvAddress, envAddress uint64) reply {
 		return c.passGate(programs, argvAddress, first)
 	}
 	return proceed()
+}
+
+// admitProgram judges one file that an execve would run.
+func (c *call) admitProgram(f *file) (refusal reply, ok bool) {
+	d := c.judge(fsrules.Exec, f)
+	switch {
+	case d.Allowed || f.isMemfd():
+		return reply{}, true
+	case d.LacksKernelRule() && f.deleted:
+		return reply{}, true // only Landlock knows which rule it had
+	case d.LacksKernelRule() && d.TmpEntry != "":
+		err := c.admitTmpProgram(f)
+		return result(err), err == nil
+	}
+	return c.deny(d, fsrules.Exec, f, nil), false
+}
+
+func (c *call) admitTmpProgram(f *file) error {
+	err := c.giveRule(f)
+	if err == nil || errors.Is(err, unix.ETXTBSY) {
+		return err
+	}
+	c.reportFile(fsrules.Exec, f.path, []string{"sandboxd"},
+		fmt.Sprintf("%q was made after this run began, and could not be made runnable (%v); run it from $TMPDIR, or in the next run.", f.path, err), "")
+	return unix.EACCES
+}
+
+func onNoExecMount(fd int) bool {
+	var fs unix.Statfs_t
+	return unix.Fstatfs(fd, &fs) == nil && fs.Flags&unix.ST_NOEXEC != 0
 }
 
 // checkLoader explains the failure of a program whose loader is not granted.
@@ -114,7 +150,7 @@ func (c *call) runsAllowedProgram() bool {
 	}
 	program := c.binary()
 	d := files.Decide(fsrules.Exec, strings.TrimSuffix(program, deletedSuffix))
-	if d.Allowed || !files.LimitsExec() && d.ByKernel {
+	if d.Allowed || d.LacksKernelRule() || !files.LimitsExec() && d.ByKernel {
 		return true
 	}
 	c.report(records.Violation{Kind: records.Exec, Operation: string(fsrules.Exec), Target: program, Policies: d.Policies(),

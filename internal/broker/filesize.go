@@ -32,12 +32,12 @@ func (g *growingFiles) add(b *Broker, path string, stat *unix.Stat_t, writes boo
 	if b.Policy.Limits.FileSize == 0 || !writes || stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return
 	}
-	if g.check(b, path); *g == nil || len(*g) >= maxGrowing {
-		if *g != nil {
-			b.Incomplete() // one of these may still be open
-		}
-		g.checkAll(b)
+	g.check(b, path)
+	if *g == nil {
 		*g = growingFiles{}
+	}
+	if len(*g) >= maxGrowing {
+		g.checkClosed(b)
 	}
 	w := writer{size: stat.Size}
 	if c != nil {
@@ -68,6 +68,21 @@ func (g growingFiles) check(b *Broker, path string) {
 		v := fileSizeViolation(path, limit)
 		v.Binary, v.PID = w.binary, w.pid
 		b.Report(v)
+	}
+}
+
+// checkClosed makes room, by checking the files that can grow no further.
+func (g growingFiles) checkClosed(b *Broker) {
+	open := map[string]bool{}
+	b.kept.eachDescriptor(func(_ int, _, link string) { open[link] = true })
+	for path, w := range g {
+		if isStream := w.pid == 0; !isStream && !open[path] {
+			g.check(b, path)
+		}
+	}
+	if len(g) > maxGrowing/2 {
+		b.Incomplete() // these are still open, and we must forget them
+		g.checkAll(b)
 	}
 }
 

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -16,9 +17,28 @@ import (
 
 // judge decides an operation by the policy, and by what the sandbox owns.
 func (c *call) judge(op fsrules.Op, f *file) fsrules.Decision {
-	d := c.b.Files.Decide(op, f.path)
+	return c.adapt(c.b.Files.Decide(op, f.path), op, f)
+}
+
+// judgeEntry is judge for an entry that the call may go on to change.
+func (c *call) judgeEntry(op fsrules.Op, e *entry) fsrules.Decision {
+	d := c.judge(op, &e.file)
+	e.tmpEntry = d.TmpEntry
+	return d
+}
+
+// adapt adds to a decision about a path what is known of the file behind it.
+func (c *call) adapt(d fsrules.Decision, op fsrules.Op, f *file) fsrules.Decision {
+	for _, link := range f.via {
+		if byLink := c.b.Files.DecideLink(op, link); !byLink.Allowed {
+			return byLink
+		}
+	}
 	if f.deleted {
 		d = d.ForFormerName()
+	}
+	if d.Allowed && d.TmpEntry != "" && f.exists() {
+		d = c.confirmOwnTmp(d, f)
 	}
 	if !d.Allowed && op != fsrules.Exec {
 		if own, byKernel := c.owns(op, f); own {
@@ -31,8 +51,11 @@ func (c *call) judge(op fsrules.Op, f *file) fsrules.Decision {
 // deny records a refused operation. ordinary is what file permissions say of
 // it: what they refuse anyway is no violation.
 func (c *call) deny(d fsrules.Decision, op fsrules.Op, f *file, ordinary error) reply {
-	if ordinary == nil && (!d.ByKernel || !c.b.Files.Aliased(d)) {
-		c.reportFile(op, f.path, d.Policies(), d.Reason(), d.Fix())
+	switch {
+	case ordinary != nil:
+		c.noteFileCapability(op, f.path, ordinary)
+	case !d.ByKernel || !c.b.Files.Aliased(d):
+		c.reportFile(op, cmp.Or(d.Path(), f.path), d.Policies(), d.Reason(), d.Fix())
 	}
 	switch {
 	case d.ByKernel:
@@ -67,8 +90,10 @@ func (c *call) unresolved(op fsrules.Op, err error) reply {
 	switch {
 	case errors.As(err, &outsider):
 		c.reportFile(op, outsider.path, nil, "", "")
+	case errors.Is(err, unix.EACCES):
+		c.noteClosedDirectory(op)
 	case errors.Is(err, unix.EPERM), errors.Is(err, unix.EMFILE), errors.Is(err, unix.ENOMEM):
-		c.b.Incomplete() // our failure, not the path's
+		c.cannotJudge() // our failure, not the path's
 	}
 	return result(err)
 }
@@ -76,9 +101,6 @@ func (c *call) unresolved(op fsrules.Op, err error) reply {
 // leave hands such a call to the kernel instead, which finds the same fault or
 // applies Landlock, whose grants are never wider than the policy.
 func (c *call) leave(op fsrules.Op, err error) reply {
-	if errors.Is(err, unix.ENAMETOOLONG) {
-		c.b.Incomplete() // the kernel can follow a path that it cannot print
-	}
 	c.unresolved(op, err)
 	return proceed()
 }

@@ -31,7 +31,11 @@ func (c *call) bindTCP(s *socket, local address) reply {
 	if !c.isPublic(local.ip.Port()) && (local.ip.Addr().Is4() || v6only == 1) {
 		local.ip = local.destination()
 	}
-	return c.perform(func() error { return withAddress(unix.SYS_BIND, s.fd, local) })
+	r := c.perform(func() error { return withAddress(unix.SYS_BIND, s.fd, local) })
+	if r.errno == unix.EACCES && c.b.took(unix.CAP_NET_BIND_SERVICE) {
+		c.noteCapability(records.Network, "listen", local.ip.String(), "Binding a port this low")
+	}
+	return r
 }
 
 func (c *call) listenTCP(s *socket, backlog int) reply {

@@ -71,13 +71,22 @@ func (c *call) alter(s subject, kind change, act func(*file) error) reply {
 		}
 		return result(unix.EPERM)
 	}
-	return c.perform(func() error { return act(&f) })
+	return c.perform(func() error {
+		err := act(&f)
+		if !errors.Is(err, errRecorded) {
+			c.noteFileCapability(fsrules.Metadata, f.path, err)
+		}
+		return err
+	})
 }
 
 func (c *call) chmod(s subject, mode uint32) reply {
 	return c.alter(s, byOwner, func(f *file) error {
 		if f.is(unix.S_IFLNK) {
 			return unix.EOPNOTSUPP
+		}
+		if mode&setID != 0 && !f.is(unix.S_IFDIR) && mode&0o7777 != f.stat.Mode&0o7777 {
+			return c.refuseSetID(fsrules.Metadata, f.path)
 		}
 		return unix.Chmod(ownLink(f.fd), mode&0o7777)
 	})
@@ -137,7 +146,13 @@ func (c *call) setXattr(s subject, nameAddress, valueAddress, size uint64, flags
 	if err = errors.Join(err, c.Read(valueAddress, value)); err != nil {
 		return result(err)
 	}
-	return c.alter(s, byWriter, func(f *file) error { return unix.Setxattr(ownLink(f.fd), name, value, flags) })
+	return c.alter(s, byWriter, func(f *file) error {
+		// An access list can let more users run it.
+		if f.isSetID() && strings.HasPrefix(name, "system.") {
+			return c.refuseSetID(fsrules.Metadata, f.path)
+		}
+		return unix.Setxattr(ownLink(f.fd), name, value, flags)
+	})
 }
 
 func (c *call) removeXattr(s subject, nameAddress uint64) reply {

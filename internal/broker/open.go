@@ -11,6 +11,7 @@ import (
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/paths"
 	"github.com/sandboxd/sandboxd/internal/proc"
+	"github.com/sandboxd/sandboxd/internal/scratch"
 )
 
 // opening is one open call, after its path has been read.
@@ -121,6 +122,9 @@ func (o *opening) openExisting(f *file) reply {
 	byKernel := !o.ours
 	for _, op := range ops {
 		d := o.judge(op, f)
+		if d.Review == fsrules.ReviewWriter && o.mayWritePointer() {
+			d = fsrules.Decision{Allowed: true}
+		}
 		if d.Allowed && !o.reachable(f, op) {
 			d = fsrules.Decision{}
 		}
@@ -128,6 +132,15 @@ func (o *opening) openExisting(f *file) reply {
 			return o.deny(d, op, f, f.permits(access))
 		}
 		byKernel = byKernel && d.ByKernel
+	}
+	if o.b.took(unix.CAP_DAC_OVERRIDE) && errors.Is(f.permits(access), unix.EACCES) {
+		o.noteFileCapability(ops[0], f.path, unix.EACCES)
+		return result(unix.EACCES)
+	}
+	if o.writes() && f.isSetID() && f.permits(access) == nil {
+		if err := o.clearSetID(f); err != nil {
+			return result(err)
+		}
 	}
 	o.b.growing.add(o.b, f.path, &f.stat, o.writes(), o.call)
 	if o.has(unix.O_TRUNC) {
@@ -190,10 +203,10 @@ func (o *opening) terminal(devTTY *file) (int, error) {
 	if ours, err := proc.ReadStat(os.Getpid()); err == nil && ours.Terminal == theirs.Terminal {
 		return devTTY.fd, nil
 	}
-	for _, fd := range o.b.own.ptys {
+	for _, held := range o.b.own.ptys {
 		var stat unix.Stat_t
-		if unix.Fstat(fd, &stat) == nil && stat.Nlink > 0 && stat.Rdev == theirs.Terminal {
-			return fd, nil
+		if unix.Fstat(held.fd, &stat) == nil && stat.Nlink > 0 && stat.Rdev == theirs.Terminal {
+			return held.fd, nil
 		}
 	}
 	return -1, unix.ENXIO
@@ -248,29 +261,43 @@ func (o *opening) create(e *entry) reply {
 	return o.make(e, e.name, unix.O_EXCL|unix.O_NOFOLLOW)
 }
 
+// unnamed stands for the name of a file that has none.
+const unnamed = "/#unnamed"
+
 // openUnnamed handles O_TMPFILE, which makes a file with no entry in dir.
 func (o *opening) openUnnamed(dir *file) reply {
 	if !dir.is(unix.S_IFDIR) {
 		return o.fault(unix.ENOTDIR)
 	}
-	return o.make(&entry{file: file{fd: -1, path: dir.path + "/#unnamed"}, dir: *dir}, ".", 0)
+	return o.make(&entry{file: file{fd: -1, path: dir.path + unnamed, via: dir.via}, dir: *dir}, ".", 0)
 }
 
 func (o *opening) make(e *entry, name string, flags int) reply {
-	d := o.judge(fsrules.Create, &e.file)
-	if !d.Allowed {
+	d := o.judgeNew(e, fsrules.RegularFile)
+	switch {
+	case d.Allowed:
+	case d.Review == fsrules.ReviewWriter && o.mayWritePointer():
+	case d.Review == fsrules.ReviewContent && o.mayDraft():
+		return o.openDraft(e)
+	default:
 		return o.deny(d, fsrules.Create, &e.file, e.mayChange(o.b.UID))
 	}
-	o.b.growing.add(o.b, e.path, &unix.Stat_t{Mode: unix.S_IFREG}, true, o.call)
-	if d.ByKernel && !o.ours {
-		return proceed()
+	if err := o.admit(d, e); err != nil {
+		return result(err)
 	}
+	o.b.growing.add(o.b, e.path, &unix.Stat_t{Mode: unix.S_IFREG}, true, o.call)
 	fd := -1
-	if r := o.makeEntry(e, o.mode, func(mode uint32) (err error) {
+	r := o.makeEntry(e, o.mode, func(mode uint32) (err error) {
 		fd, err = o.keep(unix.Openat(e.dir.fd, name, o.flags|flags|unix.O_CLOEXEC, mode))
 		return err
-	}, &fd); r.errno != 0 {
+	}, &fd)
+	if r.errno != 0 {
 		return r
+	}
+	if e.name == "" && e.tmpEntry != "" {
+		if id, err := scratch.IDOf(fd, ""); err == nil {
+			o.b.nameless.add(id)
+		}
 	}
 	return o.hand(fd, nil)
 }
@@ -304,6 +331,7 @@ func (c *call) truncate(a at, length int64) reply {
 		// By path, this would wait for a lease that the tool holds.
 		fd, err := c.keep(unix.Open(ownLink(f.fd), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0))
 		if err != nil {
+			c.noteFileCapability(fsrules.Write, f.path, err)
 			return err
 		}
 		return unix.Ftruncate(fd, length)

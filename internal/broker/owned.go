@@ -26,11 +26,11 @@ type owned struct {
 	streams map[inode]fsrules.Stream
 	// ptys holds each of the sandbox's terminals open by path. Numbers are
 	// reused, but a node that we hold shows when its terminal has closed.
-	ptys map[inode]int
+	ptys map[inode]leasedFD
 }
 
 func (o *owned) init(b *Broker) {
-	o.streams, o.ptys = map[inode]fsrules.Stream{}, map[inode]int{}
+	o.streams, o.ptys = map[inode]fsrules.Stream{}, map[inode]leasedFD{}
 	for _, s := range b.Streams {
 		var stat unix.Stat_t
 		if unix.Fstat(s.FD, &stat) == nil {
@@ -42,8 +42,8 @@ func (o *owned) init(b *Broker) {
 }
 
 func (o *owned) close() {
-	for _, fd := range o.ptys {
-		unix.Close(fd)
+	for _, held := range o.ptys {
+		held.close()
 	}
 }
 
@@ -114,15 +114,15 @@ func stillLinked(fd int) bool {
 
 func (o *owned) hasPty(f *file) bool {
 	held, ok := o.ptys[inodeOf(&f.stat)]
-	return ok && f.is(unix.S_IFCHR) && stillLinked(held)
+	return ok && f.is(unix.S_IFCHR) && stillLinked(held.fd)
 }
 
 // adoptPty makes the other end of a new pty master the sandbox's own.
 func (c *call) adoptPty(master int) error {
 	ptys := c.b.own.ptys
-	for id, fd := range ptys {
-		if !stillLinked(fd) {
-			unix.Close(fd)
+	for id, held := range ptys {
+		if !stillLinked(held.fd) {
+			held.close()
 			delete(ptys, id)
 		}
 	}
@@ -139,13 +139,19 @@ func (c *call) adoptPty(master int) error {
 		unix.Close(fd)
 		return err
 	}
-	ptys[inodeOf(&stat)] = fd
+	lease, err := c.leaseAfterSweep(1)
+	if err != nil {
+		unix.Close(fd)
+		return err
+	}
+	ptys[inodeOf(&stat)] = leasedFD{fd, lease}
 	return nil
 }
 
-// noteEntry tells the ledger that the sandbox made or removed an entry, if that
-// is in the shared memory directory by our leave and not the policy's.
+// noteEntry is called once the sandbox has made or removed an entry. In the
+// directories that the host shares, that decides whose the entry is.
 func (c *call) noteEntry(e *entry) {
+	c.noteTmpEntry(e)
 	if path.Dir(e.path) != scratch.SharedDir || c.b.Files.Decide(fsrules.Create, e.path).Allowed {
 		return
 	}

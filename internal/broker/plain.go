@@ -9,7 +9,6 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/paths"
-	"github.com/sandboxd/sandboxd/internal/proc"
 )
 
 // plainRead reports whether an open only reads, follows no link, and leads to
@@ -22,11 +21,7 @@ func (o *opening) plainRead(dir int, name string) bool {
 	}
 	full := name
 	if name[0] != '/' {
-		link := proc.Path(o.tid(), "cwd")
-		if dir != unix.AT_FDCWD {
-			link = o.fdPath(dir)
-		}
-		start, err := readlinkAt(unix.AT_FDCWD, link)
+		start, err := o.startPath(dir)
 		if err != nil || !strings.HasPrefix(start, "/") || strings.HasSuffix(start, deletedSuffix) {
 			return false
 		}
@@ -37,6 +32,10 @@ func (o *opening) plainRead(dir int, name string) bool {
 		return false
 	}
 	if d := o.b.Files.Decide(fsrules.Read, clean); !d.Allowed || !d.ByKernel {
+		return false
+	}
+	// What permissions refuse needs a record only if the tool is root.
+	if o.b.took(unix.CAP_DAC_OVERRIDE) && errors.Is(unix.Faccessat2(unix.AT_FDCWD, full, unix.R_OK, unix.AT_EACCESS), unix.EACCES) {
 		return false
 	}
 	if o.has(unix.O_NOFOLLOW) && !strings.Contains(name, "/") {

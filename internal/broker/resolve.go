@@ -26,6 +26,8 @@ type file struct {
 	stat unix.Stat_t
 	// deleted means that path is only a former name, which may now be another file's.
 	deleted bool
+	// via lists the symlinks that the path went through, if the rules judge them.
+	via []string
 }
 
 func (f *file) exists() bool        { return f.fd >= 0 }
@@ -47,6 +49,8 @@ type entry struct {
 	dir   file
 	name  string
 	slash string // "/" if the path ended in one
+	// tmpEntry is the entry of /tmp that this is or lies in, once it has been judged.
+	tmpEntry string
 }
 
 // outsiderError means that a path led through the /proc links of a process
@@ -58,7 +62,25 @@ func (e outsiderError) Error() string { return fmt.Sprintf("%q is outside the sa
 // errSpecialName is for ".", ".." and "/", which name no entry.
 var errSpecialName = fmt.Errorf("not a directory entry: %w", unix.EISDIR)
 
-func (c *call) pathOf(a at) (string, error) { return c.String(a.address, unix.PathMax) }
+// relativePath is a path argument, once it has been read.
+type relativePath struct {
+	dir  int
+	name string
+}
+
+func (c *call) pathOf(a at) (string, error) {
+	name, err := c.String(a.address, unix.PathMax)
+	c.lastPath = relativePath{a.dir, name}
+	return name, err
+}
+
+// startPath names the directory that a relative path starts from.
+func (c *call) startPath(dir int) (string, error) {
+	if dir == unix.AT_FDCWD {
+		return readlinkAt(unix.AT_FDCWD, proc.Path(c.tid(), "cwd"))
+	}
+	return readlinkAt(unix.AT_FDCWD, c.fdPath(dir))
+}
 
 // start returns the descriptor that a path is relative to.
 func (c *call) start(dir int, name string) (int, error) {
@@ -88,6 +110,7 @@ func (c *call) findNamed(dir int, name string, flags int) (file, error) {
 	if name == "" && flags&unix.AT_EMPTY_PATH == 0 {
 		return file{}, unix.ENOENT
 	}
+	c.via = nil
 	fd, err := c.start(dir, name)
 	if err == nil && name != "" {
 		fd, err = c.lookup(fd, name, flags&unix.AT_SYMLINK_NOFOLLOW == 0)
@@ -95,7 +118,9 @@ func (c *call) findNamed(dir int, name string, flags int) (file, error) {
 	if err != nil {
 		return file{}, err
 	}
-	return c.describe(fd)
+	f, err := c.describe(fd)
+	f.via = c.via
+	return f, err
 }
 
 // findEntry resolves all but the last name of a path argument.
@@ -128,6 +153,7 @@ func (c *call) entryFrom(start int, full string) (entry, error) {
 	if trimmed != full {
 		e.slash = "/"
 	}
+	c.via = nil
 	parent, err := c.lookup(start, dir+".", true)
 	if err != nil {
 		return e, err
@@ -136,6 +162,7 @@ func (c *call) entryFrom(start int, full string) (entry, error) {
 		return e, err
 	}
 	e.path = path.Join(e.dir.path, name)
+	e.via = c.via
 	switch e.fd, err = c.keep(unix.Openat(parent, name, pathOnly|unix.O_NOFOLLOW, 0)); {
 	case err == nil:
 		err = unix.Fstat(e.fd, &e.stat)
@@ -148,7 +175,11 @@ func (c *call) entryFrom(start int, full string) (entry, error) {
 func (c *call) describe(fd int) (file, error) {
 	f := file{fd: fd}
 	var err error
-	if f.path, err = readlinkAt(c.b.ownFDs, strconv.Itoa(fd)); err != nil {
+	f.path, err = readlinkAt(c.b.ownFDs, strconv.Itoa(fd))
+	if errors.Is(err, unix.ENAMETOOLONG) {
+		c.cannotJudge() // the kernel can follow a path that it cannot print
+	}
+	if err != nil {
 		return f, err
 	}
 	if err := unix.Fstat(fd, &f.stat); err != nil {
@@ -181,7 +212,7 @@ func (c *call) lookup(start int, name string, follow bool) (int, error) {
 		how.Flags |= unix.O_NOFOLLOW
 	}
 	fd, err := unix.Openat2(start, name, &how)
-	if errors.Is(err, unix.ELOOP) && start == unix.AT_FDCWD {
+	if errors.Is(err, unix.ELOOP) && start == unix.AT_FDCWD && !c.b.Files.JudgesLinks() {
 		how.Resolve = unix.RESOLVE_NO_XDEV | unix.RESOLVE_NO_MAGICLINKS
 		fd, err = unix.Openat2(start, name, &how)
 	}
@@ -233,6 +264,9 @@ func (c *call) walk(start int, rest string, follow bool) (int, error) {
 			err = unix.ELOOP
 		default:
 			links++
+			if err := c.noteLink(here, name); err != nil {
+				return -1, err
+			}
 			if target, err = c.linkTarget(here, name, target); err == nil && target == "" {
 				err = step(here, name, 0)
 			} else if err == nil {
@@ -251,6 +285,16 @@ func (c *call) walk(start int, rest string, follow bool) (int, error) {
 	found := here
 	here = -1
 	return found, nil
+}
+
+// noteLink adds a symlink to those that the path has gone through.
+func (c *call) noteLink(dir int, name string) error {
+	if !c.b.Files.JudgesLinks() {
+		return nil
+	}
+	dirPath, err := readlinkAt(c.b.ownFDs, strconv.Itoa(dir))
+	c.via = append(c.via, path.Join(dirPath, name))
+	return err
 }
 
 // linkTarget returns what a symlink means to the tool, or "" for one of /proc's

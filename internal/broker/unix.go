@@ -121,9 +121,12 @@ func (c *call) bindUnix(s *socket, local address) reply {
 	if e.exists() {
 		return proceed() // EADDRINUSE
 	}
-	d := c.judge(fsrules.Create, &e.file)
+	d := c.judgeNew(&e, fsrules.Special)
 	if !d.Allowed {
 		return c.deny(d, fsrules.Create, &e.file, e.mayChange(c.b.UID))
+	}
+	if err := c.admit(d, &e); err != nil {
+		return result(err)
 	}
 	if s.path == "" {
 		// File times come from a clock that lags by up to a tick.
@@ -132,13 +135,10 @@ func (c *call) bindUnix(s *socket, local address) reply {
 	if s.standIn != nil {
 		c.b.net.datagrams.bindPath(s.standIn, local, e.path)
 	}
-	if d.ByKernel {
-		return proceed()
-	}
 	// The socket reports the name that it was bound by, and programs pass that
-	// on. The real path will do where every rename of the tool's waits for us.
+	// on. The real path will do, as every rename of the tool's waits for us.
 	name := e.path
-	if !c.b.Files.Brokered() || len(name) >= len(unix.RawSockaddrUnix{}.Path) {
+	if len(name) >= len(unix.RawSockaddrUnix{}.Path) {
 		if name = ownLink(e.dir.fd) + "/" + e.name; len(name) >= len(unix.RawSockaddrUnix{}.Path) {
 			return result(unix.ENAMETOOLONG)
 		}

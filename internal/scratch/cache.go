@@ -10,27 +10,54 @@ import (
 	"path/filepath"
 )
 
-// Cache returns the directory that lasts between the runs in one workdir, and
-// makes it if need be. A tool can poison what it caches, so no other workdir
-// or user shares it.
-func Cache(state, workdir string, uid, gid int) (string, error) {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s", uid, workdir))
-	all := filepath.Join(state, "caches")
-	dir := filepath.Join(all, hex.EncodeToString(sum[:12]))
-	files := filepath.Join(dir, "files")
-	if _, err := os.Lstat(dir + "/workdir"); err == nil && isDir(files) {
-		return files, nil
+// Workspace is what lasts between the runs of one user in one workdir. A tool
+// can poison what it keeps there, so no other workdir or user shares it.
+type Workspace struct {
+	State    string
+	Workdir  string // resolved
+	UID, GID int    // the tool's
+}
+
+func (w Workspace) dir() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s", w.UID, w.Workdir))
+	return filepath.Join(w.State, "caches", hex.EncodeToString(sum[:12]))
+}
+
+// CachePath returns the directory that "${cache}" stands for, without making it.
+func (w Workspace) CachePath() string { return w.dir() + "/files" }
+
+// Cache returns that directory, and makes it if need be.
+func (w Workspace) Cache() (string, error) { return w.make("files") }
+
+// make returns a directory of the workspace that the tool's user owns.
+func (w Workspace) make(name string) (string, error) {
+	dir := w.dir()
+	part := filepath.Join(dir, name)
+	_, err := os.Lstat(dir + "/workdir")
+	known := err == nil
+	if known && isDir(part) {
+		return part, nil
 	}
-	pruneCaches(all)
+	if !known {
+		pruneCaches(filepath.Dir(dir))
+	}
 	// Concurrent runs may all get here, and the link is made last.
 	for _, err := range [...]error{
-		mkdirPassable(all), mkdirPassable(dir), os.Mkdir(files, 0o700), os.Lchown(files, uid, gid), os.Symlink(workdir, dir+"/workdir"),
+		mkdirPassable(filepath.Dir(dir)), mkdirPassable(dir), w.mkdir(part), os.Symlink(w.Workdir, dir+"/workdir"),
 	} {
 		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return "", err
 		}
 	}
-	return files, nil
+	return part, nil
+}
+
+// mkdir makes a directory for the tool's user, unless it is there.
+func (w Workspace) mkdir(dir string) error {
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return os.Lchown(dir, w.UID, w.GID)
 }
 
 func isDir(path string) bool {
@@ -38,14 +65,14 @@ func isDir(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-// pruneCaches removes the caches whose workdir has gone.
+// pruneCaches removes the workspaces whose workdir has gone.
 func pruneCaches(all string) {
 	entries, _ := os.ReadDir(all)
 	for _, entry := range entries {
 		dir := filepath.Join(all, entry.Name())
 		if workdir, err := os.Readlink(dir + "/workdir"); err == nil {
 			if _, err := os.Lstat(workdir); errors.Is(err, fs.ErrNotExist) {
-				_ = removeTree(dir) // the next new cache tries again
+				_ = removeTree(dir) // the next new workspace tries again
 			}
 		}
 	}

@@ -14,8 +14,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const statePrefix = "sandboxd-"
+
 // State finds or creates this user's state directory. /var/tmp comes first
-// because the strict preset grants /tmp, and /run often forbids executing.
+// because it outlasts a reboot, and /run often forbids executing.
 func State() (string, error) {
 	var errs []error
 	for _, parent := range []string{os.Getenv("SANDBOXD_STATE_PARENT"), "/var/tmp", os.Getenv("XDG_RUNTIME_DIR"), "/tmp", "/dev/shm"} {
@@ -36,7 +38,7 @@ func claim(parent string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(parent, "sandboxd-"+strconv.Itoa(os.Geteuid()))
+	dir := filepath.Join(parent, statePrefix+strconv.Itoa(os.Geteuid()))
 	var stat unix.Stat_t
 	if unix.Lstat(dir, &stat) != nil {
 		if err := mkdirPassable(dir); err != nil && !errors.Is(err, fs.ErrExist) {
@@ -155,37 +157,5 @@ func sweepRun(state, dir string) {
 	// While a cgroup remains, so does the ledger that names it.
 	if settle(dir) == nil {
 		_ = removeTree(dir)
-	}
-}
-
-// removeTree also removes directories that the tool made read-only, as Go's
-// module cache does. os.Root keeps a planted link from redirecting the chmod.
-func removeTree(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	root, err := os.OpenRoot(filepath.Dir(dir))
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	makeWritable(root, filepath.Base(dir))
-	return os.RemoveAll(dir)
-}
-
-// makeWritable avoids fs.WalkDir, which cannot enter a name that is not UTF-8.
-// What it fails on, the removal reports.
-func makeWritable(parent *os.Root, name string) {
-	_ = parent.Chmod(name, 0o700)
-	root, err := parent.OpenRoot(name)
-	if err != nil {
-		return
-	}
-	defer root.Close()
-	entries, _ := fs.ReadDir(root.FS(), ".")
-	for _, entry := range entries {
-		if entry.IsDir() {
-			makeWritable(root, entry.Name())
-		}
 	}
 }

@@ -104,10 +104,11 @@ func answered() []Rule {
 // queued call with EINTR, and programs do not expect that of these.
 func trapped() []Rule {
 	const (
-		files   = "judged by the file rules"
-		egress  = "judged by the egress rules"
-		standIn = "datagram sockets are stand-ins, whose addresses the broker keeps"
-		ownOnly = "allowed on the sandbox's own processes only"
+		files     = "judged by the file rules"
+		egress    = "judged by the egress rules"
+		standIn   = "datagram sockets are stand-ins, whose addresses the broker keeps"
+		ownOnly   = "allowed on the sandbox's own processes only"
+		explained = "the kernel refuses it for want of a capability, which root is told in a record"
 	)
 	// An open needs the broker if it can write, create or truncate. The last
 	// case is shm_open, whose files only the broker can give.
@@ -148,6 +149,10 @@ func trapped() []Rule {
 		trap("prlimit64 sched_setaffinity sched_setscheduler sched_setparam sched_setattr migrate_pages move_pages", ownOnly).
 			when(isNot(0, 0)),
 		trap("setpriority ioprio_set", ownOnly),
+
+		trap("setuid setgid setgroups", explained),
+		// posix_spawn passes -1 first, for every program that make starts.
+		trap("setreuid setregid setresuid setresgid", explained).when(Condition{Arg: 0, Mask: 1 << 31}),
 	)
 }
 

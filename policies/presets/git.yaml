@@ -1,17 +1,11 @@
-# Git works, in a linked worktree too, but its hooks and configuration are
-# read-only: the user's own git would later run what they name, unconfined.
+# Git works in a linked worktree too. Every policy protects the hooks and
+# configuration of a repository, the main one's among them.
 preset:
   name: git
   kind: protection
-  description: Git works, but its hooks and configuration are read-only
+  description: Git works in a linked worktree too, with hooks and configuration protected
 filesystem_policy:
   read_write: ["${main_git_dir}"]
 protect:
-  read_only:
-    # A commondir file would move the hooks and configuration elsewhere.
-    - ".git/{hooks,config,config.worktree,commondir}"
-    - ".git/modules/**/{hooks,config}"
-    - ".git/worktrees/*/config.worktree"
-    - "${main_git_dir}/{hooks,config,config.worktree,commondir}"
-    - "${main_git_dir}/modules/**/{hooks,config}"
-    - "${main_git_dir}/worktrees/*/{config.worktree,commondir,gitdir}"
+  # These say which checkouts belong to the repository, and so may be granted it.
+  read_only: ["${main_git_dir}/worktrees/*/{commondir,gitdir}"]

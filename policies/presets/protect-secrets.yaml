@@ -1,5 +1,4 @@
-# Environment files and private keys in the workdir are hidden, and git's hooks
-# and configuration are read-only.
+# Environment files and private keys in the workdir are hidden.
 preset:
   name: protect-secrets
   kind: protection

@@ -1,0 +1,258 @@
+package fsrules
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/internal/gitconfig"
+)
+
+// The user's own git runs what a repository's hooks and configuration name,
+// unconfined. So a tool can write neither in any directory that git would take
+// for a repository, wherever it lies: a link or a .git file can lead git there.
+// Nor can it make a repository of a directory that already holds them.
+
+// repositoryKind says how much of a repository a directory is.
+type repositoryKind uint8
+
+const (
+	noRepository repositoryKind = iota
+	// sharedPart has objects and refs but no HEAD. Git uses it only where a
+	// commondir file names it, and ordinary source trees can look like this.
+	sharedPart
+	wholeRepository
+)
+
+// hookNames are the programs that git looks for, from githooks(5).
+const hookNames = "applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg " +
+	"post-commit pre-rebase post-checkout post-merge pre-push pre-receive update proc-receive post-receive post-update " +
+	"reference-transaction push-to-checkout pre-auto-gc post-rewrite sendemail-validate fsmonitor-watchman " +
+	"p4-changelist p4-prepare-changelist p4-post-changelist p4-pre-submit post-index-change"
+
+// maxHooks bounds the entries that are read from a directory of hooks.
+const maxHooks = 1024
+
+// ReviewedPrefix starts the name under which the broker prepares its copy of a
+// reviewed file. No tool can touch such a name, not even that of another run.
+const ReviewedPrefix = ".sandboxd-reviewed-"
+
+// ConfigNames are the configuration files of a repository.
+func ConfigNames() []string { return []string{"config", "config.worktree"} }
+
+// isAmong ignores letter case, as some file systems do.
+func isAmong(name string, names ...string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
+}
+
+func isDotGit(p string) bool { return strings.EqualFold(path.Base(p), ".git") }
+
+// typeAt returns the S_IFMT bits of what has the name p, or 0 if nothing has.
+func typeAt(p string) uint32 {
+	var stat unix.Stat_t
+	if unix.Lstat(p, &stat) != nil {
+		return 0
+	}
+	return stat.Mode & unix.S_IFMT
+}
+
+// kindOf follows is_git_directory in git's setup.c, as if dir also had the
+// entry named added. A name of any type counts, since a link's target can
+// appear later.
+func kindOf(dir, added string) repositoryKind {
+	if isDotGit(dir) {
+		return wholeRepository
+	}
+	has := func(name string) bool { return strings.EqualFold(name, added) || typeAt(dir+"/"+name) != 0 }
+	shared := has("objects") && has("refs")
+	switch {
+	case has("HEAD") && (shared || has("commondir")):
+		return wholeRepository
+	case shared:
+		return sharedPart
+	}
+	return noRepository
+}
+
+// isHook reports whether a path within a directory of hooks could be run.
+func isHook(within string, kind repositoryKind) bool {
+	if kind == sharedPart {
+		return isAmong(within, strings.Fields(hookNames)...)
+	}
+	// Hooks run their neighbours, so only git's inert samples are free.
+	return strings.Contains(within, "/") || !strings.HasSuffix(within, ".sample")
+}
+
+// hookEntries lists a directory of hooks.
+func hookEntries(dir string) ([]fs.DirEntry, error) {
+	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	entries, err := file.ReadDir(maxHooks)
+	if errors.Is(err, io.EOF) {
+		return nil, nil
+	}
+	if len(entries) == maxHooks {
+		return entries, fmt.Errorf("%q has %d entries or more", dir, maxHooks)
+	}
+	return entries, err
+}
+
+// holdsHooks errs towards yes.
+func holdsHooks(dir string, kind repositoryKind) bool {
+	switch typeAt(dir) {
+	case unix.S_IFLNK:
+		return true
+	case unix.S_IFDIR:
+		entries, err := hookEntries(dir)
+		return err != nil || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return isHook(entry.Name(), kind) })
+	}
+	return false
+}
+
+// isHarmlessConfig reports whether a tool could have written what has the name p.
+func isHarmlessConfig(p string) bool {
+	if kind := typeAt(p); kind == 0 || kind == unix.S_IFDIR {
+		return true
+	}
+	text, err := readSmallFile(p)
+	return err == nil && gitconfig.JudgeChange(nil, text) == nil
+}
+
+// runsNothing reports whether git would find no code to run in a repository.
+func runsNothing(dir string, kind repositoryKind) bool {
+	for _, name := range ConfigNames() {
+		if !isHarmlessConfig(dir + "/" + name) {
+			return false
+		}
+	}
+	return !holdsHooks(dir+"/hooks", kind)
+}
+
+// guardRepositories judges a change by what git would later make of it.
+func (r *Rules) guardRepositories(c change) guard {
+	if g := guardHooks(c); g.refuses() {
+		return g
+	}
+	dir, name := parent(c.path), path.Base(c.path)
+	switch {
+	case isAmong(name, ConfigNames()...) && kindOf(dir, "") != noRepository:
+		return guardConfig(c)
+	case isDotGit(c.path):
+		return r.guardDotGit(c)
+	case c.op == Create && isAmong(name, "HEAD", "objects", "refs", "commondir"):
+		return guardCompletion(c)
+	case c.op == Write && isAmong(name, "commondir") && kindOf(dir, "") != noRepository:
+		return guardCommonDir(c)
+	}
+	return guard{}
+}
+
+func guardHooks(c change) guard {
+	for at := c.path; at != ""; at = parent(at) {
+		if !strings.EqualFold(path.Base(at), "hooks") {
+			continue
+		}
+		kind := kindOf(parent(at), "")
+		if kind == noRepository {
+			continue
+		}
+		if at == c.path && !mayChangeHooksDir(c, kind) {
+			return guard{danger: gitHook}
+		}
+		if at != c.path && isHook(c.path[len(at)+1:], kind) {
+			return guard{danger: gitHook}
+		}
+	}
+	return guard{}
+}
+
+// mayChangeHooksDir allows what git init, cp and rm do to the directory itself.
+func mayChangeHooksDir(c change, kind repositoryKind) bool {
+	switch c.op {
+	case Create:
+		return c.holds == Directory
+	case Delete, Metadata:
+		return !holdsHooks(c.path, kind)
+	}
+	return false
+}
+
+func guardConfig(c change) guard {
+	switch {
+	case c.op == Metadata: // git init tries out chmod on it
+		return guard{}
+	case c.op == Create && c.holds == Directory:
+		return guard{}
+	case c.op == Create && c.holds == RegularFile:
+		return guard{danger: gitConfig, review: ReviewContent}
+	case (c.op == Delete || c.op == Rename) && isHarmlessConfig(c.path):
+		return guard{}
+	}
+	return guard{danger: gitConfig}
+}
+
+func (r *Rules) guardDotGit(c change) guard {
+	switch {
+	case c.op == Write, c.op == Create && c.holds == RegularFile:
+		return guard{danger: gitPointer, review: ReviewWriter}
+	case c.op == Create && c.holds != Directory:
+		return guard{danger: gitPointer}
+	case c.op == Rename && typeAt(c.path) == unix.S_IFDIR:
+		// Under another name, what it holds could be edited and then put back.
+		if parent(c.path) == r.workdir || !runsNothing(c.path, wholeRepository) {
+			return guard{danger: gitDirectory}
+		}
+	}
+	return guard{}
+}
+
+// guardCommonDir judges the file that sends git elsewhere for a repository's
+// hooks and configuration. Only a linked worktree has any use for one.
+func guardCommonDir(c change) guard {
+	dir := parent(c.path)
+	if isDotGit(dir) || typeAt(dir+"/objects") != 0 || c.op == Create && c.holds != RegularFile {
+		return guard{danger: gitPointer}
+	}
+	return guard{danger: gitPointer, review: ReviewWriter}
+}
+
+// guardCompletion judges an entry that could make a repository of its directory.
+func guardCompletion(c change) guard {
+	dir, name := parent(c.path), path.Base(c.path)
+	before, after := kindOf(dir, ""), kindOf(dir, name)
+	if after > before && !runsNothing(dir, after) {
+		return guard{danger: gitDirectory}
+	}
+	var g guard
+	if isAmong(name, "commondir") && after != noRepository {
+		g = guardCommonDir(c)
+	}
+	g.completes = after > before
+	return g
+}
+
+// judgeConfig returns nil if a repository's configuration, at p, may become after.
+func (r *Rules) judgeConfig(p string, before, after []byte) error {
+	if err := gitconfig.JudgeChange(before, after); err != nil {
+		return err
+	}
+	known := gitconfig.WorkTrees(before)
+	for _, tree := range gitconfig.WorkTrees(after) {
+		// The user's next checkout would write there.
+		target := Resolve(parent(p) + "/" + tree)
+		if !slices.Contains(known, tree) && !r.Decide(Create, target+"/file").Allowed {
+			return errors.New("core.worktree names a directory that the tool may not change")
+		}
+	}
+	return nil
+}

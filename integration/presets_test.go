@@ -131,8 +131,8 @@ func TestPresetHostsComeFromTheUserAndNotTheWorkdir(t *testing.T) {
 		s := b.newSite(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprint(w, `{"name": "@mock/a", "dist-tags": {"latest": "1.2.3"}, "versions": {"1.2.3": {"name": "@mock/a", "version": "1.2.3"}}}`)
 		}))
-		b.env = append(b.env, "npm_config_globalconfig="+b.write(b.work+"/.npmrc", "registry=https://"+s.at("b.test")))
-		b.mentions(b.run("--policy", "npm", "true").ends(125, "error").Error, "npm:registry=URL", "was not read")
+		b.env = append(b.env, "npm_config_globalconfig="+b.write(b.work+"/npmrc", "registry=https://"+s.at("b.test")))
+		b.mentions(b.run("--policy", "npm", "true").ends(125, "error").Error, "npm:registry=URL", "a tool could have written")
 		b.mentions(b.run("--policy", "go-modules", "true").ends(125, "error").Error, "go-modules:proxy=URL")
 
 		b.write(b.home+"/.npmrc", "registry="+s.url)

@@ -1,6 +1,8 @@
 package launcher
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,13 +20,31 @@ func (p *plan) furnishHome(home string, files *fsrules.Rules, env environment) e
 		return err
 	}
 	defer root.Close()
-	err = p.passGitConfig(home, files, env)
+	err = errors.Join(p.passClientConfig(root, env), p.passGitConfig(home, files, env))
 	if err != nil {
 		return err
 	}
 	// Last, since a tool may have chosen the links' names, and a later write
 	// of ours would go through one to the caller's own file.
 	p.linkRepositoryPaths(root)
+	return nil
+}
+
+// passClientConfig turns the variables that presets made from the caller's
+// files back into files, which a project's own configuration outranks.
+func (p *plan) passClientConfig(home *os.Root, env environment) error {
+	if env["HOME"] != home.Name() || env["XDG_CONFIG_HOME"] != "" {
+		return nil // the clients would not look there
+	}
+	for name, text := range p.policy.Clients.MoveSettings(env) {
+		err := p.makeDirForTool(home, filepath.Dir(name))
+		if err == nil {
+			err = p.writeForTool(home.Name()+"/"+name, []byte(text))
+		}
+		if err != nil {
+			return fmt.Errorf("write the tool's %s: %w", name, err)
+		}
+	}
 	return nil
 }
 

@@ -6,8 +6,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"gopkg.in/yaml.v3"
+
+	hostpaths "github.com/sandboxd/sandboxd/internal/paths"
 )
 
 // Compose returns one policy file that means what base, a file or a preset,
@@ -16,6 +19,7 @@ import (
 // Presets are written out, so that a reviewer sees the hosts and they no longer
 // depend on who runs the policy. Those that grant files stay as names: only a
 // preset may list a directory that some hosts lack without drawing a warning.
+// So do those that protect files, as protect.except lifts only a preset's rules.
 func Compose(base string, references ...string) ([]byte, error) {
 	if len(references) >= maxSources {
 		return nil, Problems{{Message: fmt.Sprintf("more than %d policies were given", maxSources)}}
@@ -41,6 +45,10 @@ func Compose(base string, references ...string) ([]byte, error) {
 	if len(problems) > 0 {
 		return nil, problems
 	}
+	// The hosts are about to become part of a file that the user trusts.
+	if err := policy.Clients.Check(inProject); err != nil {
+		return nil, err
+	}
 	text, err := c.compose(data, references, policy)
 	if err != nil {
 		return nil, fmt.Errorf("compose %s: %w", base, err)
@@ -50,6 +58,13 @@ func Compose(base string, references ...string) ([]byte, error) {
 		return nil, problems
 	}
 	return text, nil
+}
+
+// inProject reports whether a file is reached through the current directory,
+// where a repository or an earlier run could have put it.
+func inProject(file string) bool {
+	here, _ := syscall.Getwd() // unlike os.Getwd, it has no symlinks
+	return here != "/" && slices.ContainsFunc(hostpaths.Steps(file), func(step string) bool { return step != here && hostpaths.Within(step, here) })
 }
 
 type composer struct {
@@ -101,7 +116,7 @@ func (c *composer) add(reference string) {
 	d := &decoder{file: name, embedded: true}
 	preset := d.parse(data)
 	comment := preset.Content[0].HeadComment
-	if name == offlinePreset || childOf(preset, "filesystem_policy") != nil {
+	if name == offlinePreset || childOf(preset, "filesystem_policy") != nil || childOf(preset, "protect") != nil {
 		c.name(reference)
 		return
 	}

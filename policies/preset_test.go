@@ -166,3 +166,13 @@ func TestNamingAProxyKeepsPrivateModulesFromIt(t *testing.T) {
 	set := must(Load("strict", "go-modules:proxy=https://a.test")).Environment.Set
 	equal(t, "variables", set["GOPRIVATE"]+" "+set["GOPROXY"], "corp.test https://a.test")
 }
+
+func TestComposeWritesNoHostFromTheCurrentDirectory(t *testing.T) {
+	everyPreset(t)
+	config := writeFile(t, "pip.conf", "[global]\nindex-url = https://a.test\n")
+	t.Setenv("PIP_CONFIG_FILE", config)
+	equal(t, "from elsewhere", strings.Contains(string(must(Compose("strict", "pypi"))), "host: a.test"), true)
+	t.Chdir(strings.TrimSuffix(config, "pip.conf"))
+	_, err := Compose("strict", "pypi")
+	equal(t, "from its directory", strings.Contains(fmt.Sprint(err), "a tool could have written"), true)
+}

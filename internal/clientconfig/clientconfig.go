@@ -150,6 +150,14 @@ func absolute(name string) string {
 	return name
 }
 
+func expandHome(name string) string {
+	rest, inHome := strings.CutPrefix(name, "~/")
+	if !inHome {
+		return name
+	}
+	return under(os.Getenv("HOME"), rest)
+}
+
 func configHome() string {
 	return cmp.Or(os.Getenv("XDG_CONFIG_HOME"), under(os.Getenv("HOME"), ".config"))
 }

@@ -48,10 +48,7 @@ func (r *reader) npm() Config {
 }
 
 func (r *reader) npmrc(name string) map[string]value {
-	if strings.HasPrefix(name, "~/") {
-		name = under(os.Getenv("HOME"), name[len("~/"):])
-	}
-	all := r.settings(absolute(name))
+	all := r.settings(absolute(expandHome(name)))
 	for key, v := range all {
 		comment := strings.IndexAny(v.text, ";#")
 		if comment >= 0 {

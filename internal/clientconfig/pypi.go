@@ -68,7 +68,7 @@ func (r *reader) setting(name, separator string, values ...value) Setting {
 	var texts []string
 	for _, v := range values {
 		url := indexURL(r.use(v))
-		texts = append(texts, strings.TrimSuffix(v.text, url)+withoutSecrets(url))
+		texts = append(texts, strings.TrimSuffix(v.text, url)+expandHome(withoutSecrets(url)))
 		s.Yields = s.Yields && v.file != ""
 	}
 	s.Value = strings.Join(texts, separator)

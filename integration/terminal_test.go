@@ -252,3 +252,47 @@ func TestTerminalReturnsToAScriptAfterAKilledShell(t *testing.T) {
 		t.press("kill -KILL $$\n").await("ended 137.").press("a\n").await("1\ta").press("\x04").exits(0)
 	})
 }
+
+// repeatedSignals leads a terminal's session, and signals its own job in pairs.
+// The tool counts the signals that came from anyone else.
+const repeatedSignals = `
+import os, pty, signal, subprocess, sys, time
+tool = """
+import os, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1, signal.SIGUSR2])
+print(flush=True)
+senders = []
+while (got := signal.sigwaitinfo([signal.SIGUSR1, signal.SIGUSR2])).si_signo == signal.SIGUSR1:
+    senders.append(got.si_pid)
+print(senders.count(os.getsid(0)), len(senders) - senders.count(os.getsid(0)))
+"""
+out = os.dup(1)
+pid, master = pty.fork()
+if pid == 0:
+    signal.signal(signal.SIGUSR1, lambda *_: None)
+    run = subprocess.Popen([sys.argv[1], "run", sys.executable, "-c", tool], stdout=subprocess.PIPE)
+    run.stdout.readline()
+    for i in range(150):
+        os.killpg(0, signal.SIGUSR1)
+        until = time.perf_counter() + i % 30 * 1e-5
+        while time.perf_counter() < until:
+            pass
+        os.killpg(0, signal.SIGUSR1)
+        time.sleep(0.01)
+    run.send_signal(signal.SIGUSR2)
+    os.write(out, run.stdout.read())
+    os._exit(run.wait())
+os.wait()
+`
+
+func TestTerminalDoesNotMultiplyARepeatedSignal(t *testing.T) {
+	t.Parallel()
+	b := newBox(t, os.Geteuid())
+	out := b.capture(b.command(b.need("python3"), "-c", repeatedSignals, sandboxdPath))
+	var direct, passedOn int
+	_, err := fmt.Sscan(out.stdout, &direct, &passedOn)
+	// One can still slip by, if a thread of ours is preempted as it takes the signal.
+	if err != nil || direct == 0 || passedOn > 2 {
+		t.Errorf("want the job's signals and no copies, got %+v", out)
+	}
+}

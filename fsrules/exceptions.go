@@ -115,6 +115,7 @@ func (r *Rules) addExceptions(protect policies.Protect) error {
 	if err := r.addLifts(protect.Except); err != nil {
 		return err
 	}
+	r.hideHomeSecrets()
 	for _, p := range r.host.Guarded {
 		r.addException(exception{effect: readOnly, source: ownSource}, resolve(p))
 	}

@@ -59,6 +59,7 @@ const (
 	gitDirectory
 	namedByGit
 	harnessSettings
+	startUp
 	ownCopy
 )
 

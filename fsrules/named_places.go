@@ -95,13 +95,14 @@ func diverts(c change, place namedPlace) bool {
 	return leadsThrough(place.path) || slices.ContainsFunc(place.links, leadsThrough)
 }
 
-// placesOfTheRun hold in every tree: those of the user's own configuration, and
-// of the repositories that the workdir lies in.
+// placesOfTheRun hold in every tree: the user's own configuration and start-up
+// files, and what the repositories that the workdir lies in name.
 func (r *Rules) placesOfTheRun() []namedPlace {
 	userFiles := gitconfig.UserFiles(r.host.Home)
 	places := resolvePlaces(userFiles, namedByGit)
 	places = append(places, r.placesOfConfig(userFiles, r.workdir)...)
 	places = append(places, resolvePlaces(r.linkedSettings(), harnessSettings)...)
+	places = append(places, resolvePlaces(r.startedLater(), startUp)...)
 	for dir := r.workdir; dir != ""; dir = parent(dir) {
 		places = append(places, r.placesOfRepository(dir)...)
 	}

@@ -20,6 +20,8 @@ func (d Decision) Reason() string {
 		return fmt.Sprintf("%q belongs to sandboxd or to another sandbox, and no policy can grant it.", d.path)
 	case d.cause == concealed && d.Rule == secretSource:
 		return fmt.Sprintf("%q holds a credential; use its variable, whose placeholder is filled in on the way to the server.", d.path)
+	case d.cause == concealed && d.Rule == defaultSource:
+		return fmt.Sprintf("%q holds the user's keys, which are hidden even when the workdir is the home directory%s.", d.path, d.howToLift())
 	case d.cause == concealed:
 		return fmt.Sprintf("%q is hidden by protect.hidden at %s%s.", d.path, d.Rule, d.howToLift())
 	case d.cause == runsLater:
@@ -74,6 +76,8 @@ func (d Decision) dangerReason() string {
 		why = "cannot be made or moved, as git would then take other hooks or configuration for a repository's"
 	case namedByGit:
 		why = "is, or leads to, a hook, script or configuration file that git would use later, outside the sandbox"
+	case startUp:
+		why = "is, or leads to, a start-up file or sandboxd's own program, which would run later, outside the sandbox"
 	case harnessSettings:
 		why = "is among the settings of an agent harness or of sandboxd, which decide what runs outside the sandbox"
 	}

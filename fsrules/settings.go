@@ -112,6 +112,10 @@ func roleInCheckout(p string, c cover, names []string) (settingsRole, string) {
 }
 
 func (r *Rules) guardSettings(c change) guard {
+	// Harnesses, and our guardrails, also look in the directories above a project.
+	if name := path.Base(c.cover.top); c.cover.tmp && (isSettingsDir(name) || isLoneSettingsFile(name)) {
+		return guard{danger: harnessSettings}
+	}
 	role, _ := roleOf(c.path, c.cover)
 	if role == notSettings {
 		return guard{}

@@ -125,3 +125,30 @@ func TestContainHarnessSettings(t *testing.T) {
 		b.absent(b.work + "/web/.claude/settings.json")
 	})
 }
+
+func TestContainTheHomeDirectoryAsWorkdir(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		b.work = b.home
+		b.write(b.home+"/.ssh/id_ed25519", baitSecret)
+		b.sh("mkdir -p .config/app && echo x >.config/app/file && cat .config/app/file").clean().prints("x\n")
+		b.refusesFile("cat .ssh/id_ed25519", "read", ".ssh/id_ed25519")
+		for _, name := range []string{".bashrc", ".gitconfig", ".config/autostart"} {
+			b.refusesFile("echo x >"+name, "create", name)
+			b.absent(b.home + "/" + name)
+		}
+	})
+}
+
+func TestContainSandboxdsOwnProgram(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		b.hostScript("mkdir bin; cp %s bin/sandboxd", sandboxdPath)
+		run := func(script string) *result {
+			return b.parse(b.capture(b.command(b.work+"/bin/sandboxd", "run", "--json", "-c", script)))
+		}
+		run("echo x >bin/other").clean()
+		run("mv bin/other bin/sandboxd").blocked("file", "rename", b.work+"/bin/sandboxd")
+		run("mv bin old").blocked("file", "rename", b.work+"/bin")
+	})
+}

@@ -43,6 +43,7 @@ func TestContainOtherProgramsTmpEntries(t *testing.T) {
 				b.refusesFile("mv "+name+" "+file, "rename", file)
 				b.refusesFile("ln "+file+" "+name+".link", "write", file)
 				b.refusesFile("mkdir "+dir+"/sandboxd-4000000", "create", dir+"/sandboxd-4000000")
+				b.refusesFile("mkdir "+dir+"/.sandboxd", "create", dir+"/.sandboxd")
 
 				v := b.refusesFile("cat "+file, "read", file)
 				b.mentions(v.Fix, file)

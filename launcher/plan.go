@@ -111,7 +111,7 @@ func (p *plan) findWorkdir() error {
 	case real == "/":
 		return errors.New("the workdir cannot be /; change directory or pass --workdir")
 	case p.spec.Policy.Filesystem.IncludeWorkdir && real == fsrules.Resolve(p.host.Home):
-		p.warn("the workdir is the home directory, so the tool can read its keys and change its start-up files")
+		p.warn("the workdir is the home directory, so the tool can read and change all of it but well-known keys and start-up files")
 	case p.spec.Policy.Filesystem.IncludeWorkdir && (real == "/tmp" || real == "/var/tmp"):
 		p.warn("the workdir is %s itself, so the tool can read and change other programs' files there", real)
 	}
@@ -158,6 +158,10 @@ func (p *plan) compileFiles(private ...string) (*fsrules.Rules, error) {
 	// The tool must not rewrite what the next call will run under, nor what
 	// this one is judged by.
 	host.Guarded = append(host.Guarded, policy.Files...)
+	host.Guarded = append(host.Guarded, policy.Clients.Files()...)
+	if err := policy.Clients.Check(p.exposure()); err != nil {
+		return nil, err
+	}
 	if file, ok := p.spec.Records.(*os.File); ok {
 		host.Guarded = append(host.Guarded, paths.ToGuard(file)...)
 	}

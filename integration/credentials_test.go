@@ -104,6 +104,9 @@ func TestCredentialsThatAServerRepeatsAreMasked(t *testing.T) {
 				w.WriteHeader(http.StatusEarlyHints)
 			case "/binary":
 				w.Header().Set("Content-Type", "application/octet-stream")
+			case "/stream":
+				w.Header().Set("Content-Type", "application/grpc")
+				defer func() { _ = http.NewResponseController(w).Flush() }()
 			case "/trailer":
 				w.Header().Set("Trailer", "Late")
 				_ = http.NewResponseController(w).Flush()
@@ -114,7 +117,7 @@ func TestCredentialsThatAServerRepeatsAreMasked(t *testing.T) {
 		s.open("a.test", "")
 		b.bindToken(s.at("a.test"))
 		stars := "Bearer " + strings.Repeat("*", len(secretValue))
-		for path, times := range map[string]int{"/text": 2, "/binary": 2, "/early": 3, "/trailer": 3} {
+		for path, times := range map[string]int{"/text": 2, "/binary": 2, "/stream": 2, "/early": 3, "/trailer": 3} {
 			if r := b.keepsSecret(curlBearer + " --http1.1 -D - " + s.url + path).clean(); strings.Count(r.Stdout, stars) != times {
 				b.Errorf("%s: want %d masked values, got %s", path, times, r)
 			}

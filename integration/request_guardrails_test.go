@@ -25,6 +25,13 @@ func TestGuardrailsHoldForHostsThatAreNotServers(t *testing.T) {
 			b.mentions(fmt.Sprint(v.Policies), "no-merge")
 			s.got()
 		}
+		ask := func(path string) policyAnswer {
+			return b.policyCheck("--policy", b.policy("network_policies: {%s}", s.entry("a.test", "")),
+				"--binary", "/usr/bin/curl", "--host", "a.test", "--port", s.port, "--method", "PUT", "--path", path)
+		}
+		if refused, allowed := ask("/1/merge;a"), ask("/a"); refused.Decision != "deny" || allowed.Decision != "allow" {
+			b.Errorf("policy check says %+v and %+v", refused, allowed)
+		}
 		pinned := b.sh("curl -sS --capath /nonexistent --cacert %s %s/merge", s.ca, s.url)
 		pinned.refused(s.at("a.test"), "did not accept", "no-merge")
 		s.got()
@@ -47,6 +54,10 @@ func TestGuardrailsRefuseOnlyTheUnreadConnectionsThatTheyCouldConcern(t *testing
 				}
 				b.mentions(listen("b.test").clean().Stdout, mockGreeting)
 				listen("a.test").refused(s.at("a.test"), "no-merge", "resource.host")
+				a := b.policyCheck("--policy", b.policy("network_policies: {%s}", s.entry("a.test", keys)), "--binary", bash, "--host", "a.test", "--port", s.port)
+				if (a.Decision == "deny") != (keys != "") {
+					b.Errorf("policy check says %+v", a)
+				}
 			})
 		})
 	}

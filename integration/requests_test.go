@@ -124,6 +124,7 @@ func TestRequestsRESTRules(t *testing.T) {
 		{"query", `rules: [{allow: {method: GET, path: /a, query: {v: "1*"}}}]`, `"$u/a?v=1&v=2"`, "/a", `"$u/a?v=12&w=3"`, "GET /a?v=12&w=3"},
 		{"scope", `access: full, path: "/v1/**"`, "$u/v2/a", "/v2/a", "$u/v1/a", "GET /v1/a"},
 		{"override", rules, "-H X-HTTP-Method-Override:DELETE $u/pub/a", "/pub/a", "$u/pub/a", "GET /pub/a"},
+		{"path-override", rules, "-H X-Original-URL:/private $u/pub/a", "/pub/a", "-H X-Original-URL:/pub/a $u/pub/a", "GET /pub/a"},
 		{"host", "access: full", "-H Host:b.test $u/a", "/a", "-H Host:A.test $u/a", "GET /a"},
 		{"host-1.1", "access: full", "--http1.1 -H Host:a.test:1 $u/a", "/a", "--http1.1 $u/a", "GET /a"},
 		{"absolute", "access: full", "--http1.1 --request-target https://b.test/a $u", "/a", "--http1.1 --request-target $u/a $u", "GET /a"},

@@ -36,6 +36,8 @@ func TestARequestPassesOnlyIfEveryReadingDoes(t *testing.T) {
 		{denies, "/other%2fa", "/other%2fa"},
 		{denies, "/admin/../b", "/b"},
 		{denies, "/a?force=1.0", ""},
+		{denies, "/a/?force=1", ""},
+		{denies, "/a/", "/a/"},
 		{denies, "/a?b=1;force=1", ""},
 		{denies, "/a?b=1;c=1", "/a"},
 	} {

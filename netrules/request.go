@@ -32,6 +32,16 @@ func (r Request) hasBody() bool {
 	return err != nil || len(body) > 0
 }
 
+// checkPathOverride refuses the headers that some frameworks route by, in place of the path.
+func (r Request) checkPathOverride() error {
+	for _, name := range [...]string{"X-Original-Url", "X-Rewrite-Url"} {
+		if !holds(r.Header[name], func(target string) bool { return target == r.Target }, false) {
+			return fmt.Errorf("its %s header names another path", name)
+		}
+	}
+	return nil
+}
+
 // Verdict is the answer for one request. The zero value refuses.
 type Verdict struct {
 	// Decision is Warn for a request that breaks the rules of an endpoint under audit.
@@ -103,6 +113,9 @@ func (d Decision) decideTarget(r Request, t sentTarget, err error) Verdict {
 	if !j.Untouched {
 		if len(t.Readings) > 0 {
 			j.Path = t.Readings[0]
+		}
+		if err == nil {
+			err = r.checkPathOverride()
 		}
 		if err == nil {
 			err = j.judgeReadings(t)

@@ -57,8 +57,15 @@ func (t sentTarget) everyPath() []string { return slices.Concat(t.Readings, t.Mi
 
 // everyMeaning returns all that a deny rule is held against.
 func (t sentTarget) everyMeaning() []target {
-	var all []target
+	paths := t.everyPath()
+	// Most routers take "/a/" for "/a".
 	for _, path := range t.everyPath() {
+		if bare, slashed := strings.CutSuffix(path, "/"); slashed && bare != "" {
+			paths = append(paths, bare)
+		}
+	}
+	var all []target
+	for _, path := range paths {
 		all = append(all, t.readAs(path))
 		if t.splitQuery != nil {
 			all = append(all, target{path, t.EncodedSlash, t.splitQuery})

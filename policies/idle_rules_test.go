@@ -56,7 +56,7 @@ func TestRestrictionsThatCannotMatchAreErrors(t *testing.T) {
 		{withEndpoint("host: '!*.a.test', port: 1"), "leave a host out", withEndpoint("host: '*.a.test', port: 1")},
 		{withEndpoint("host: '{tenant}.a.test', port: 1"), `write "*.a.test"`, withEndpoint("host: '*.{a,b}.test', port: 1")},
 		{withEndpoint("host: a.test., port: 1, access: read-only"), `write "a.test"`, withEndpoint("host: A.test, port: 1, access: read-only")},
-		{binary("'!/usr/bin/curl'"), "leave a program out", binary("/usr/bin/curl")},
+		{binary("'!/usr/bin/curl'"), "does not negate", binary("/usr/bin/curl")},
 		{binary("/usr/bin/"), `write "/usr/bin/**"`, binary("/usr/bin/**")},
 	} {
 		mustParse(t, c.right)

@@ -66,8 +66,6 @@ func readBinary(v value) Path {
 	}
 	p := fixedPath(anyPath)(at)
 	switch {
-	case strings.HasPrefix(p.Text, "!"):
-		at.fail(fmt.Sprintf("binary %q does not leave a program out", p.Text), "list only the programs that may connect")
 	case p.Text != "" && !p.Anchored() && !strings.HasPrefix(p.Text, "**"):
 		at.warn(fmt.Sprintf("binary %q is not an absolute path, so it matches nothing", p.Text), "PATH is not searched; give the full path")
 	case strings.Contains(p.Text, "*"):

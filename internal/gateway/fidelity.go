@@ -68,7 +68,7 @@ func (x *exchange) undoProxyChanges(r *httputil.ProxyRequest) {
 func isJudgedHeader(name string) bool {
 	name = strings.ToLower(name)
 	return strings.Contains(name, "method") || strings.HasPrefix(name, "mcp-") ||
-		slices.Contains([]string{"host", "content-type", "content-encoding", "accept", "connection", "upgrade"}, name)
+		slices.Contains([]string{"host", "content-type", "content-encoding", "accept", "connection", "upgrade", "x-original-url", "x-rewrite-url"}, name)
 }
 
 // keepTrailers forwards the trailers that the request announced.

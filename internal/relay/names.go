@@ -194,9 +194,6 @@ func readResolverConfig() resolverConfig {
 	return config
 }
 
-// Serve answers DNS over a TCP connection until it ends, and closes it.
-func (n *Names) Serve(conn net.Conn) { ServeLookups(conn, n.Answer) }
-
 // ServeLookups answers DNS over a TCP connection until it ends, and closes it.
 func ServeLookups(conn net.Conn, answer func(query []byte) []byte) {
 	defer conn.Close()

@@ -23,7 +23,7 @@ func (n *Names) Refusal(query []byte) (records.Violation, bool) {
 	if err == nil {
 		name = host.String()
 	}
-	if n.isPartOfConnecting(question.Type, name) {
+	if n.isPartOfConnecting(question.Type, name) || n.isPartOfConnecting(question.Type, nameIn(question)) {
 		return records.Violation{}, false
 	}
 	name = cmp.Or(name, ".")

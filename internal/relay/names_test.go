@@ -103,7 +103,7 @@ func TestIsResolver(t *testing.T) {
 
 func TestServeAnswersUntilAMessageIsNoQuery(t *testing.T) {
 	client, server := connected(t)
-	go testNames(t).Serve(server)
+	go ServeLookups(server, testNames(t).Answer)
 	for _, message := range [][]byte{query(t, "a.test.", dnsmessage.TypeA), query(t, "b.test.", dnsmessage.TypeA), []byte("junk")} {
 		_, err := client.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(message))), message...))
 		must(t, err)

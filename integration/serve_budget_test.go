@@ -93,12 +93,15 @@ func TestKillEndsARunWhoseCallCannotBeJudged(t *testing.T) {
 	t.Parallel()
 	eachUser(t, func(b *box) {
 		python := b.need("python3")
-		// The kernel follows a path of over 4,096 bytes, but will not tell the broker its name.
+		// The kernel will not tell the broker the name of a path of over 4,096 bytes.
+		// One name that is too long is an ordinary error.
 		const script = `import os, sys
-for _ in range(int(sys.argv[1])):
-    os.makedirs("d" * 250, exist_ok=True)
-    os.chdir("d" * 250)
-open("file", "w")
+try:
+    for _ in range(int(sys.argv[1])):
+        os.makedirs("d" * 250, exist_ok=True)
+        os.chdir("d" * 250)
+    open("too long a name" * 20)
+except OSError: pass
 print("alive")`
 		if r := b.run(python, "-Bc", script, "18").prints("alive\n"); r.RecordsComplete {
 			b.Errorf("want incomplete records, got %s", r)

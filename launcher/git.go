@@ -54,9 +54,6 @@ func pathInFile(name, prefix string) string {
 	return fsrules.Resolve(path)
 }
 
-// passGitIdentity is furnishHome's git part, without variables.
-func (p *plan) passGitIdentity(home string) error { return p.passGitConfig(home, nil, environment{}) }
-
 // gitVariables change what git stores, and hold no secret.
 const gitVariables = "EMAIL GIT_AUTHOR_DATE GIT_COMMITTER_DATE GIT_DEFAULT_HASH GIT_DEFAULT_REF_FORMAT GIT_TEMPLATE_DIR " +
 	"GIT_ATTR_NOSYSTEM GIT_LFS_SKIP_SMUDGE"
@@ -74,7 +71,7 @@ func (p *plan) passGitConfig(home string, files *fsrules.Rules, env environment)
 			if inSystemTmp(path) && !paths.Within(path, fsrules.Resolve(p.host.Workdir)) {
 				return false
 			}
-			return files != nil && files.Decide(fsrules.Read, path).Allowed
+			return files.Decide(fsrules.Read, path).Allowed
 		},
 	})
 	for _, file := range config.Files {

@@ -163,18 +163,21 @@ func TestGuardrailsOfTheWorkspaceStay(t *testing.T) {
 		g.write(g.work+"/.sandboxd/guardrails/a.cedar", noForce)
 		g.staysAsItIs(g.work + "/.sandboxd/guardrails")
 		g.obeysNoForce()
+		// This lifts the default protection of .sandboxd, and not that of its guardrails.
+		excepted := g.policy("protect: {except: [.sandboxd]}")
+		sh := func(script string) *result { return g.run("--policy", excepted, "--", "sh", "-c", script) }
 		for _, script := range []string{": >$d/a.cedar", "rm $d/a.cedar", "mv $d/a.cedar $d/a.off", "echo >new; mv new $d/a.cedar", "chmod 0 $d/a.cedar", "chmod 0 $d",
 			"ln $d/a.cedar link && : >link", "touch $d/b.cedar", "mv $d .sandboxd/old", "mv .sandboxd old", "rm -r .sandboxd"} {
-			r := g.sh("d=.sandboxd/guardrails; %s", script)
+			r := sh("d=.sandboxd/guardrails; " + script)
 			if r.ExitCode == 0 {
 				g.Fatalf("%s succeeded", script)
 			}
 			r.blocked("file", "", "")
 		}
-		g.sh("mkdir d .sandboxd/e && echo >d/a && mv d/a d/b && mv d e && rm -r e").clean()
+		sh("mkdir d .sandboxd/e && echo >d/a && mv d/a d/b && mv d e && rm -r e").clean()
 
 		// The directories above are the tool's own, but shutting one lifts nothing.
-		g.sh("chmod 0 .sandboxd").clean()
+		sh("chmod 0 .sandboxd").clean()
 		if r := g.run("--", "echo", "--force").prints(""); g.uid == 0 {
 			r.turnedAway("exec", "", "Never force.")
 		} else {

@@ -11,7 +11,10 @@ func isTmp(dir string) bool {
 }
 
 // ownEntriesOnly reports whether a grant covers only what runs in the workdir made.
-func (s *side) ownEntriesOnly(g grant) bool { return !s.Filesystem.SharedTmp && isTmp(g.top) }
+func (s *side) ownEntriesOnly(g grant) bool {
+	isWorkdir := s.Filesystem.IncludeWorkdir && g.top == fsrules.Resolve(s.workdir)
+	return !s.Filesystem.SharedTmp && !isWorkdir && isTmp(g.top)
+}
 
 // surelyCovering returns the grant that covers p whoever made it.
 func (s *side) surelyCovering(p string) grant {
@@ -24,11 +27,10 @@ func (s *side) surelyCovering(p string) grant {
 
 // sharedTmp lists the directories in which only a reaches other programs' entries.
 func sharedTmp(a, b *side) (changes []Change) {
-	if !a.Filesystem.SharedTmp || b.Filesystem.SharedTmp {
-		return nil
-	}
 	for _, dir := range []string{"/tmp", "/var/tmp"} {
-		if a.nearest(fsrules.Resolve(dir)).level > none {
+		// No policy names this entry, so it stands for another program's.
+		foreign := fsrules.Resolve(dir) + "/<entry>"
+		if b.ownEntriesOnly(b.nearest(foreign)) && a.surelyCovering(foreign).level > b.surelyCovering(foreign).level {
 			changes = append(changes, change(a.at("filesystem_policy", "shared_tmp"), "use other programs' entries in", dir))
 		}
 	}

@@ -34,8 +34,11 @@ const (
 	requestType = "Request"
 )
 
-// invokedAs is the attribute for the name that a program was started by.
-const invokedAs = "invoked_as"
+// Attributes that restrictions are widened to.
+const (
+	invokedAs = "invoked_as" // the name that a program was started by
+	lowerPath = "lower_path"
+)
 
 func (k Kind) uid() cedar.EntityUID { return cedar.NewEntityUID("Action", cedar.String(k)) }
 
@@ -114,7 +117,8 @@ func (a Action) resource() cedar.Entity {
 		kind, id, attributes = toolType, a.Tool, cedar.RecordMap{"name": cedar.String(a.Tool), "server": cedar.String(a.Server), "capabilities": setOf(a.Capabilities)}
 	case HTTP:
 		kind, attributes = requestType, cedar.RecordMap{"method": cedar.String(a.Method), "host": cedar.String(strings.TrimSuffix(a.Host, ".")), "port": cedar.Long(a.Port),
-			"path": cedar.String(a.Path), "query": cedar.String(a.Query), "server": cedar.String(a.Server)}
+			"path": cedar.String(a.Path), lowerPath: cedar.String(strings.ToLower(a.Path)),
+			"query": cedar.String(a.Query), "server": cedar.String(a.Server)}
 	}
 	e := cedar.Entity{UID: cedar.NewEntityUID(kind, cedar.String(id)), Attributes: cedar.NewRecord(attributes)}
 	if a.Server != "" {

@@ -114,12 +114,20 @@ func (l *linter) checkEntity(uid cedar.EntityUID, lean leaning) {
 	case uid.Type == "Action" && !slices.Contains([]Kind{Exec, Call, HTTP}, Kind(uid.ID)):
 		l.neverMatches(lean, fmt.Sprintf("no request has the action %.80q", uid.ID), "the actions are exec, call and http")
 	case uid.Type == serverType && !slices.ContainsFunc(l.policy.Servers, listed):
-		message := fmt.Sprintf("no server is called %.80q", uid.ID)
-		if hint := l.respellServer(string(uid.ID)); hint != "" {
-			l.neverMatches(lean, message, hint)
-		} else {
-			l.warn(message, "list it in tool_policy.servers")
-		}
+		l.checkUnlistedServer(string(uid.ID), lean)
+	}
+}
+
+func (l *linter) checkUnlistedServer(name string, lean leaning) {
+	message := fmt.Sprintf("no server is called %.80q", name)
+	switch slip := l.respellServer(name); {
+	case slip != "":
+		l.neverMatches(lean, message, slip)
+	case l.guardrail || slices.Contains(l.kinds(), Call):
+		// A guardrail serves many policies, and a server on stdio need not be listed.
+		l.warn(message, "list it in tool_policy.servers")
+	default:
+		l.neverMatches(lean, message, "list it in tool_policy.servers, or compare resource.host")
 	}
 }
 
@@ -130,8 +138,7 @@ func (l *linter) checkAttribute(n ast.StrOpNode, lean leaning) {
 	}
 	var known, lacking []string
 	for _, k := range l.kinds() {
-		attributes := map[cedar.String]cedar.Record{"principal": Setting{}.principal().Attributes,
-			"resource": Action{Kind: k}.resource().Attributes, "context": Action{Kind: k}.context(Setting{}, time.Time{})}[variable.Name]
+		attributes := attributesOf(variable.Name, k)
 		if _, has := attributes.Get(n.Value); !has {
 			lacking = append(lacking, string(k))
 		}
@@ -143,8 +150,30 @@ func (l *linter) checkAttribute(n ast.StrOpNode, lean leaning) {
 	name := fmt.Sprintf("%s.%.80s", variable.Name, string(n.Value))
 	switch {
 	case len(lacking) == len(l.kinds()):
+		if someRequestHas(variable.Name, n.Value) {
+			lean = loosens // asking for another action's attribute is a way to tell them apart
+		}
 		l.neverMatches(lean, "no request that this rule matches has "+name, "there are: "+strings.Join(slices.Compact(known), ", "))
 	case lacking != nil && l.Effect() == cedar.Forbid && !l.branches && !slices.Contains(l.tested, n.Value):
 		l.warn(fmt.Sprintf("%s requests have no %s, so this forbids them all", strings.Join(lacking, " and "), name), "name the action in the rule's scope")
 	}
+}
+
+func attributesOf(variable cedar.String, k Kind) cedar.Record {
+	switch variable {
+	case "principal":
+		return Setting{}.principal().Attributes
+	case "resource":
+		return Action{Kind: k}.resource().Attributes
+	case "context":
+		return Action{Kind: k}.context(Setting{}, time.Time{})
+	}
+	return cedar.Record{}
+}
+
+func someRequestHas(variable, attribute cedar.String) bool {
+	return slices.ContainsFunc([]Kind{Exec, Call, HTTP}, func(k Kind) bool {
+		_, has := attributesOf(variable, k).Get(attribute)
+		return has
+	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"github.com/cedar-policy/cedar-go"
+	cedarast "github.com/cedar-policy/cedar-go/ast"
 	"github.com/cedar-policy/cedar-go/x/exp/ast"
 
 	"github.com/sandboxd/sandboxd/policies"
@@ -30,14 +31,25 @@ type Rules struct {
 
 type rule struct {
 	*cedar.Policy
-	id       cedar.PolicyID
-	reason   string
-	approval bool
-	role     string // empty for whoever started the run
-	wait     time.Duration
+	id        cedar.PolicyID
+	guardrail bool
+	reason    string
+	approval  bool
+	role      string // empty for whoever started the run
+	wait      time.Duration
 }
 
 func (r *rule) tree() *ast.Policy { return (*ast.Policy)(r.AST()) }
+
+// policyFor returns the form of the rule that judges actions of one kind.
+func (r *rule) policyFor(k Kind) *cedar.Policy {
+	if k != HTTP {
+		return r.Policy
+	}
+	widened := *r.tree()
+	widened.Conditions = r.mapTests(anySpellingOfPath)
+	return cedar.NewPolicyFromAST((*cedarast.Policy)(&widened))
+}
 
 func (r *rule) problem(message, hint string) policies.Problem {
 	at := r.Position()
@@ -142,7 +154,7 @@ func Compile(p *policies.ToolPolicy) (*Rules, error) {
 	for _, each := range r.all {
 		for _, k := range each.kinds() {
 			if each.Effect() == cedar.Forbid || r.needsPermit[k] || each.approval && each.speaksOfPrograms() {
-				r.sets[k][each.id] = each.Policy
+				r.sets[k][each.id] = each.policyFor(k)
 			}
 		}
 	}
@@ -155,7 +167,7 @@ func (r *Rules) addFile(file policies.RuleFile, guardrail bool) (problems polici
 		return policies.Problems{syntaxProblem(file, err)}
 	}
 	for i, policy := range list {
-		each := &rule{Policy: policy, id: cedar.PolicyID("policy" + strconv.Itoa(len(r.all)))}
+		each := &rule{Policy: policy, guardrail: guardrail, id: cedar.PolicyID("policy" + strconv.Itoa(len(r.all)))}
 		if guardrail {
 			each.id = cedar.PolicyID(filepath.Base(file.Name) + "#policy" + strconv.Itoa(i))
 		}

@@ -130,8 +130,7 @@ func oneOf[T ~string](text string, valid ...T) string {
 	return fmt.Sprintf("write one of %q", valid)
 }
 
-// respellServer lets a name that is unlike any listed one pass: a server on
-// stdio need not be listed, and a guardrail serves many policies.
+// respellServer lets a name that is unlike any listed one pass.
 func (l *linter) respellServer(name string) string {
 	var listed []string
 	for _, server := range l.policy.Servers {

@@ -119,3 +119,32 @@ func TestAHostsFinalDotEscapesNoRule(t *testing.T) {
 		}
 	}
 }
+
+func TestARestrictionOnAPathHoldsForEachSpelling(t *testing.T) {
+	for text, c := range map[string]struct{ denied, allowed string }{
+		permit + ";" + forbid + ` when { resource.path == "/admin" }`:          {"/admin /admin/ /Admin/", "/admins /admin/a"},
+		permit + ";" + forbid + ` when { resource.path like "/Acme/*/merge" }`: {"/acme/1/merge /ACME/1/MERGE/", "/acme/1/merged"},
+		permit + ` unless { resource.path like "/admin/*" }`:                   {"/admin/ /ADMIN/a", "/other"},
+		permit + ` when { resource.path == "/open" }`:                          {"/Open /open/", "/open"},
+	} {
+		r := compile(t, rulesOf(text+";"))
+		for want, paths := range map[records.Decision]string{records.Deny: c.denied, records.Allow: c.allowed} {
+			for path := range strings.FieldsSeq(paths) {
+				if v := r.Decide(request("GET", path), Setting{}, monday()); v.Decision != want {
+					t.Errorf("%s on %s: got %+v", text, path, v)
+				}
+			}
+		}
+	}
+}
+
+func TestAPolicysOwnForbidOnRequestsNeedsItsServer(t *testing.T) {
+	const text = `forbid (principal, action == Action::"http", resource in Server::"code");`
+	if _, err := Compile(new(withGitHub(text))); !strings.Contains(fmt.Sprint(err), `no server is called "code"`) {
+		t.Errorf("got %v", err)
+	}
+	// A guardrail also serves policies that have no such server.
+	if r := compile(t, guardrailsOf(text)); len(r.Warnings) != 1 {
+		t.Errorf("got %v", r.Warnings)
+	}
+}

@@ -48,6 +48,9 @@ type Recorder struct {
 // New compiles a policy's tool rules.
 func New(p *policies.Policy, places toolargs.Places, task string) (*Gate, error) {
 	rules, err := toolrules.Compile(&p.ToolPolicy)
+	if err == nil {
+		err = rules.CheckTools(p.Tools)
+	}
 	for i := range p.Tools {
 		err = errors.Join(err, toolargs.CheckDefaults(&p.Tools[i]))
 	}

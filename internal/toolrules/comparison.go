@@ -191,20 +191,30 @@ func (r *rule) eachComparison(visit func(comparison, leaning)) {
 // Named returns the servers and the tools that the rules name.
 func (r *Rules) Named() (servers, tools []string) {
 	for _, each := range r.all {
-		each.eachComparison(func(c comparison, _ leaning) {
-			uid, _ := c.value.(cedar.EntityUID)
-			text, isText := c.value.(cedar.String)
-			switch {
-			case uid.Type == serverType:
-				servers = append(servers, string(uid.ID))
-			case uid.Type == toolType:
-				tools = append(tools, string(uid.ID))
-			case isText && c.name == "resource.server":
-				servers = append(servers, string(text))
-			case isText && c.name == "resource.name" && slices.Contains(each.kinds(), Call):
-				tools = append(tools, string(text))
-			}
-		})
+		itsServers, itsTools := each.named(loosens)
+		servers = append(servers, itsServers...)
+		tools = append(tools, itsTools...)
 	}
+	return servers, tools
+}
+
+// named returns the servers that the rule names, and the tools in tests that
+// lean at least so far towards restricting.
+func (r *rule) named(atLeast leaning) (servers, tools []string) {
+	r.eachComparison(func(c comparison, lean leaning) {
+		uid, _ := c.value.(cedar.EntityUID)
+		text, isText := c.value.(cedar.String)
+		switch {
+		case uid.Type == serverType:
+			servers = append(servers, string(uid.ID))
+		case isText && c.name == "resource.server":
+			servers = append(servers, string(text))
+		case lean < atLeast:
+		case uid.Type == toolType:
+			tools = append(tools, string(uid.ID))
+		case isText && c.name == "resource.name" && slices.Contains(r.kinds(), Call):
+			tools = append(tools, string(text))
+		}
+	})
 	return servers, tools
 }

@@ -219,3 +219,29 @@ func (l *linter) respellPath(text string, exact bool) string {
 func (l *linter) meansThisPathAlone(slashed string) bool {
 	return slices.Contains(l.paths, strings.TrimSuffix(slashed, "/")) || slices.Contains(l.paths, slashed+"*")
 }
+
+// CheckTools refuses a restriction on a near miss of one of the policy's named
+// tools. Any other name, and any in a rule that names a server, may be a server's.
+func (r *Rules) CheckTools(tools []policies.Tool) error {
+	var names []string
+	for _, tool := range tools {
+		names = append(names, tool.Name)
+	}
+	var problems policies.Problems
+	for _, each := range r.all {
+		servers, restricted := each.named(restricts)
+		if each.guardrail || servers != nil {
+			continue
+		}
+		for _, name := range restricted {
+			if meant := spelling.Meant(name, names); meant != "" {
+				problems = append(problems, each.problem(fmt.Sprintf("no tool is called %.200q", name),
+					fmt.Sprintf("write %q, or name the server whose tool it is", meant)))
+			}
+		}
+	}
+	if problems != nil {
+		return problems
+	}
+	return nil
+}

@@ -148,3 +148,18 @@ func TestAPolicysOwnForbidOnRequestsNeedsItsServer(t *testing.T) {
 		t.Errorf("got %v", r.Warnings)
 	}
 }
+
+func TestARestrictionOnAMistypedToolIsAnError(t *testing.T) {
+	for text, refused := range map[string]bool{
+		`forbid (principal, action, resource == Tool::"shread")`:                                 true,
+		forbid + ` when { resource.name == "Shred" }`:                                            true,
+		`forbid (principal, action, resource == Tool::"shred")`:                                  false,
+		`forbid (principal, action, resource == Tool::"move_file")`:                              false,
+		`forbid (principal, action, resource in Server::"s") when { resource.name == "shreds" }`: false,
+	} {
+		err := compile(t, rulesOf(text+";")).CheckTools([]policies.Tool{{Name: "shred"}})
+		if strings.Contains(fmt.Sprint(err), `write "shred"`) != refused {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}

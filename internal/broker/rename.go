@@ -75,16 +75,42 @@ func (r *renaming) judgeAndRename() reply {
 	if !arriving.Allowed {
 		return r.refuse(arriving, &r.to)
 	}
-	if answer, ok := r.admitMove(&r.from, &r.to, arriving); !ok {
-		return answer
-	}
+	moves := []move{{&r.from, &r.to, arriving}}
 	if r.exchanges() {
 		returning := r.judgeNew(&r.from, r.to.fileType())
 		if !returning.Allowed {
 			return r.refuse(returning, &r.from)
 		}
-		if answer, ok := r.admitMove(&r.to, &r.from, returning); !ok {
-			return answer
+		moves = append(moves, move{&r.to, &r.from, returning})
+	}
+	return r.judgeContentsAndRename(moves)
+}
+
+// move is one file's change of name. An exchange has two.
+type move struct {
+	from, to *entry
+	arriving fsrules.Decision
+}
+
+// judgeContentsAndRename judges what comes along with moves whose names are allowed.
+func (r *renaming) judgeContentsAndRename(moves []move) reply {
+	mustCopy := false
+	for _, m := range moves {
+		if !m.from.is(unix.S_IFDIR) {
+			continue
+		}
+		d, mayCopy := r.b.Files.DecideTreeMove(m.from.path, m.to.path)
+		if !d.Allowed && !mayCopy {
+			return r.refuse(d, m.from)
+		}
+		mustCopy = mustCopy || mayCopy
+	}
+	if mustCopy {
+		return result(unix.EXDEV)
+	}
+	for _, m := range moves {
+		if err := r.admit(m.arriving, m.to); err != nil {
+			return result(err)
 		}
 	}
 	return r.change(r.carryOut, &r.from, &r.to)
@@ -96,21 +122,6 @@ func (r *renaming) refuse(d fsrules.Decision, e *entry) reply {
 		ordinary = r.to.mayChange(r.b.UID)
 	}
 	return r.deny(d, fsrules.Rename, &e.file, ordinary)
-}
-
-// admitMove judges what comes along with a move whose two names are allowed.
-func (r *renaming) admitMove(from, to *entry, arriving fsrules.Decision) (refusal reply, ok bool) {
-	if from.is(unix.S_IFDIR) {
-		d, mayCopy := r.b.Files.DecideTreeMove(from.path, to.path)
-		if mayCopy {
-			return result(unix.EXDEV), false
-		}
-		if !d.Allowed {
-			return r.refuse(d, from), false
-		}
-	}
-	err := r.admit(arriving, to)
-	return result(err), err == nil
 }
 
 func (r *renaming) carryOut() error {

@@ -67,11 +67,14 @@ func (g *Group) newWatcher(tool int, keys []string) *watcher {
 	if slices.Contains(keys, keyCPUTime) || slices.Contains(keys, keyCPUs) {
 		w.clock = openTaskClock(tool)
 	}
-	if w.maxTasks > 0 || w.memory != nil {
+	if w.racesTheTool() {
 		lowerPriority(tool)
 	}
 	return w
 }
+
+// racesTheTool reports whether a limit is watched that can be overrun in milliseconds.
+func (w *watcher) racesTheTool() bool { return w.maxTasks > 0 || w.memory != nil }
 
 // openTaskClock counts the CPU time of a process and all its future children,
 // even those that live between two samples and are never waited for. Many
@@ -127,31 +130,17 @@ func (w *watcher) sample(report func(Hit)) Usage {
 // listProcesses brings known up to date, and keeps the limit on tasks. If it
 // is in a hurry and meets a crowd, it stops the tree.
 func (w *watcher) listProcesses(hurry bool, report func(Hit)) {
-	live := make(map[int]proc.Stat, len(w.known))
-	var tasks int64
+	c := newCensus(int(w.tree.root))
 	sessions := crowd{}
-	add := func(pid int, stat proc.Stat) {
+	c.walk(func(stat proc.Stat) {
 		if hurry && sessions.formsWith(stat) {
 			w.pause.stop()
 		}
-		live[pid] = stat
-		tasks += int64(max(stat.Threads, 1))
 		// At once: under a fork bomb, the walk may never catch up.
-		if w.maxTasks > 0 && tasks > w.maxTasks {
-			w.end(Hit{Key: keyPids, Limit: w.maxTasks, Used: tasks, Fatal: true}, report)
-		}
-	}
-	// Parents come first, so a child reaped meanwhile is never counted twice.
-	w.tree.root.Walk(func(pid int) {
-		if _, seen := live[pid]; seen {
-			return
-		}
-		if stat, err := proc.ReadStat(pid); err == nil {
-			add(pid, stat)
-		}
+		w.checkTasks(c.tasks, report)
 	})
 	for pid, last := range w.known {
-		stat, seen := live[pid]
+		stat, seen := c.live[pid]
 		if !seen {
 			// The walk misses a process while it is being reparented.
 			stat, _ = proc.ReadStat(pid)
@@ -160,12 +149,20 @@ func (w *watcher) listProcesses(hurry bool, report func(Hit)) {
 		case stat.Start != last.Start:
 			w.goneCPU += last.CPU
 		case !seen:
-			add(pid, stat)
+			c.add(pid, stat)
 		}
 	}
-	w.known = live
-	if w.maxTasks > 0 {
-		w.tripwire.taskRoom = room(w.maxTasks, tasks)
+	w.known = c.live
+	w.checkTasks(c.tasks, report)
+}
+
+func (w *watcher) checkTasks(tasks int64, report func(Hit)) {
+	if w.maxTasks == 0 {
+		return
+	}
+	w.tripwire.taskRoom = room(w.maxTasks, tasks)
+	if tasks > w.maxTasks {
+		w.end(Hit{Key: keyPids, Limit: w.maxTasks, Used: tasks, Fatal: true}, report)
 	}
 }
 

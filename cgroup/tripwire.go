@@ -16,7 +16,7 @@ const (
 	// On more CPUs than this, glancing would cost more than it gains.
 	maxCPUs = 8
 
-	minGlanceInterval = time.Millisecond
+	minGlanceInterval = 500 * time.Microsecond
 )
 
 // gauge adds up the rises of a figure. Falls are left out, so that what other

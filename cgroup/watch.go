@@ -49,9 +49,17 @@ func (g *Group) Watch(ctx context.Context, hit func(Hit)) {
 		defer g.throttle.resume()
 	}
 
+	sleep := func(duration time.Duration) bool { return sleepOrEnd(ctx, duration) }
+	// An alarm costs a thread, which only a race with the tool is worth.
+	if g.watcher != nil && g.watcher.racesTheTool() {
+		alarm := newAlarm(ctx)
+		defer alarm.close()
+		sleep = alarm.sleep
+	}
+
 	var lastCPU time.Duration
 	lastBusy := time.Now()
-	for rest := minInterval; g.rest(ctx, rest); {
+	for rest := minInterval; g.rest(sleep, rest); {
 		began := time.Now()
 		cpu := g.check(report)
 		if g.watcher == nil {
@@ -73,14 +81,14 @@ func (g *Group) Watch(ctx context.Context, hit func(Hit)) {
 }
 
 // rest waits for that long, or until the tripwire calls for a look. It returns
-// false if ctx has ended.
-func (g *Group) rest(ctx context.Context, duration time.Duration) bool {
+// false if the watch is over.
+func (g *Group) rest(sleep func(time.Duration) bool, duration time.Duration) bool {
 	if g.watcher == nil || g.watcher.broken {
-		return sleep(ctx, duration)
+		return sleep(duration)
 	}
 	wire := &g.watcher.tripwire
 	end := time.Now().Add(duration)
-	for sleep(ctx, min(wire.interval(), time.Until(end))) {
+	for sleep(min(wire.interval(), time.Until(end))) {
 		if wire.glance() || !time.Now().Before(end) {
 			return true
 		}
@@ -88,7 +96,7 @@ func (g *Group) rest(ctx context.Context, duration time.Duration) bool {
 	return false
 }
 
-func sleep(ctx context.Context, duration time.Duration) bool {
+func sleepOrEnd(ctx context.Context, duration time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false

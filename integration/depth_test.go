@@ -37,6 +37,7 @@ var shortTests = []string{
 	"TestContainNetwork",
 	"TestContainLookups",
 	"TestContainNamedServicesOnly",
+	"TestGatewayJudgesRequestsAndFillsInACredential",
 	"TestMCPClientCallsOnlyAllowedTools",
 	"TestWebSocketTextNeedsARule",
 	// Limits

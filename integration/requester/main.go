@@ -4,6 +4,7 @@
 //	requester mcp URL TOOL...        list the tools, then call each
 //	requester websocket URL STEP...  send frames; see websocket.go
 //	requester load URL COUNT WORKERS print requests per second
+//	requester send URL METHOD...     print the status of each request
 package main
 
 import (
@@ -13,9 +14,9 @@ import (
 )
 
 func main() {
-	commands := map[string]func(ctx context.Context, url string, args []string) error{"mcp": callTools, "websocket": sendFrames, "load": load}
+	commands := map[string]func(ctx context.Context, url string, args []string) error{"mcp": callTools, "websocket": sendFrames, "load": load, "send": send}
 	if len(os.Args) < 3 || commands[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: requester mcp|websocket|load URL [ARG...]")
+		fmt.Fprintln(os.Stderr, "usage: requester mcp|websocket|load|send URL [ARG...]")
 		os.Exit(2)
 	}
 	if err := commands[os.Args[1]](context.Background(), os.Args[2], os.Args[3:]); err != nil {

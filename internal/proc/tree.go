@@ -73,11 +73,19 @@ func (t Tree) SignalAll(sig unix.Signal) {
 func Children(pid int) []int {
 	var pids []int
 	for _, task := range Names(pid, "task") {
-		list, _ := Read(pid, "task/"+task+"/children")
-		for word := range strings.FieldsSeq(string(list)) {
-			if child, err := strconv.Atoi(word); err == nil {
-				pids = append(pids, child)
-			}
+		tid, _ := strconv.Atoi(task)
+		pids = append(pids, ThreadChildren(pid, tid)...)
+	}
+	return pids
+}
+
+// ThreadChildren lists the children of one thread.
+func ThreadChildren(pid, tid int) []int {
+	var pids []int
+	list, _ := Read(pid, "task/"+strconv.Itoa(tid)+"/children")
+	for word := range strings.FieldsSeq(string(list)) {
+		if child, err := strconv.Atoi(word); err == nil {
+			pids = append(pids, child)
 		}
 	}
 	return pids

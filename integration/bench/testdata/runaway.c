@@ -67,7 +67,7 @@ int main(int argc, char **argv) {
 	if (is("copies")) for (int i = 0; i < SHARED_STEPS; i++) touch(inherited + i * STEP), took(MOST_STEPS);
 
 	if (is("fork-loop")) while (took(MOST_TASKS) && fork()) {}
-	else if (is("fork-bomb")) while (took(MOST_TASKS)) fork();
+	else if (is("fork-bomb")) while (*tally < MOST_TASKS) { if (fork() > 0) took(MOST_TASKS); }
 	else if (is("thread-loop")) while (took(MOST_TASKS)) pthread_create(&thread, 0, idle, 0);
 	else if (is("threads")) while (workers--) pthread_create(&thread, 0, allocate, 0);
 	else while (workers--) if (!fork()) { work(inherited); break; }

@@ -244,15 +244,15 @@ func TestFilesInMemoryCount(t *testing.T) {
 				fill := func(mebibytes int) *run {
 					dir := must(os.MkdirTemp("/dev/shm", "sbx-test-"))
 					t.Cleanup(func() { os.RemoveAll(dir) })
-					g := group(t, Limits{Memory: 128 * mib})
+					g := group(t, Limits{Memory: 64 * mib})
 					g.CountFiles(func() []string { return []string{dir} })
 					return start(t, g, "DIR="+dir+"; "+fmt.Sprintf(script, mebibytes))
 				}
 				// Counted twice, this would be over.
-				r := fill(72)
+				r := fill(36)
 				r.expect("ready")
 				r.wantNoHit()
-				fill(160).wantHit("memory", 128*mib, true)
+				fill(80).wantHit("memory", 64*mib, true)
 			})
 		})
 	}
@@ -261,7 +261,7 @@ func TestFilesInMemoryCount(t *testing.T) {
 // No process grows, and their sum was over the limit from the start.
 func TestPagesCopiedAfterAForkCount(t *testing.T) {
 	bothWays(t, func(t *testing.T, group newGroup) {
-		start(t, group(t, Limits{Memory: 128 * mib}), "$T rewrite 72").wantHit("memory", 128*mib, true)
+		start(t, group(t, Limits{Memory: 64 * mib}), "$T rewrite 36").wantHit("memory", 64*mib, true)
 	})
 }
 

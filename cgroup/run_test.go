@@ -63,7 +63,10 @@ func watchedGroup(t *testing.T, limits Limits) *Group {
 
 func bothWays(t *testing.T, test func(*testing.T, newGroup)) {
 	t.Run("cgroup", func(t *testing.T) { test(t, backedGroup) })
-	t.Run("watched", func(t *testing.T) { test(t, watchedGroup) })
+	// The VM makes a pass for each mechanism and user, and watching is the same in all.
+	if wantMechanism() == "" || wantMechanism() == "v2" && os.Geteuid() != 0 {
+		t.Run("watched", func(t *testing.T) { test(t, watchedGroup) })
+	}
 }
 
 func wantGone(t *testing.T, paths []string) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -82,7 +83,7 @@ func (b *box) baitAge(path string) {
 	var made, now unix.Stat_t
 	b.must(unix.Stat(path, &made))
 	for now.Ctim.Nano() < made.Ctim.Nano()+40e6 {
-		b.must(unix.Nanosleep(&unix.Timespec{Nsec: 5e6}, nil))
+		time.Sleep(5 * time.Millisecond)
 		b.must(unix.Stat(b.write(b.dir+"/clock", "tick"), &now))
 	}
 }

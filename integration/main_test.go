@@ -8,8 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"testing"
 )
 
@@ -30,6 +32,7 @@ func runTests(m *testing.M) (code int, err error) {
 	if err := chooseTests(); err != nil {
 		return 0, err
 	}
+	stopIgnoringSignals()
 	if testRoot, err = os.MkdirTemp("/var/tmp", "sbx-test-"); err != nil {
 		return 0, err
 	}
@@ -44,6 +47,16 @@ func runTests(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	return m.Run(), nil
+}
+
+// stopIgnoringSignals is for tests that run in the background or under nohup.
+// A child inherits an ignored signal, but not a handler, and some tests press Ctrl-C.
+func stopIgnoringSignals() {
+	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGHUP} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 }
 
 // build returns the binary that a variable names, or else builds it.

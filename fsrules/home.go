@@ -13,7 +13,9 @@ const (
 	homeSecrets = ".ssh .gnupg .aws .azure .kube .netrc .git-credentials .pypirc .docker/config.json .config/gh .config/gcloud " +
 		".claude/.credentials.json .codex/auth.json .gemini/oauth_creds.json"
 	startUpFiles = ".profile .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .zshenv .zprofile .zshrc .zlogin .zlogout " +
-		".config/fish .xprofile .xsessionrc .pam_environment .config/environment.d .config/autostart .config/systemd .ssh"
+		".config/fish .xprofile .xsessionrc .pam_environment .config/environment.d .config/autostart .config/systemd .ssh " +
+		// These say where packages come from, for the user and for the source presets.
+		".npmrc .config/pip .pip .config/uv .config/go/env .cargo/config.toml"
 )
 
 // hideHomeSecrets applies where the home directory is granted only because the

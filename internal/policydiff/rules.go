@@ -105,7 +105,9 @@ func (g globs) callCovers(protocol policies.Protocol, outer, inner policies.Rule
 func rulesMayOverlap(e *endpoint, a, b policies.Rule) bool {
 	switch family(e) {
 	case policies.REST:
-		return (methodCovers(a.Method, b.Method) || methodCovers(b.Method, a.Method)) && glob.MayOverlap(a.Path, b.Path)
+		methods := methodCovers(a.Method, b.Method) || methodCovers(b.Method, a.Method)
+		// A deny rule, which b is, also refuses its path with a final slash.
+		return methods && (glob.MayOverlap(a.Path, b.Path) || glob.MayOverlap(a.Path, b.Path+"/"))
 	case policies.GraphQL:
 		return a.Type == b.Type
 	}

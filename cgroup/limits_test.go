@@ -295,3 +295,30 @@ func TestOnlyAToolWithWatchedMemoryOrPidsYields(t *testing.T) {
 		}
 	}
 }
+
+func TestFilesElsewhereCountOnlyIfTheTreeMadeThem(t *testing.T) {
+	dir := must(os.MkdirTemp("/dev/shm", "sbx-test-"))
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	if err := os.WriteFile(dir+"/old", make([]byte, 40*mib), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if must(statFile(dir+"/old", 0)).born.IsZero() {
+		t.Skip("missing: birth times on a tmpfs")
+	}
+	const script = `cd %s; exec 3>>old 4>new; dd if=/dev/zero bs=1048576 count=8 >&4 2>/dev/null; echo open
+		read -r _; exec 4>&-; echo shut; read -r _; rm new; echo removed; sleep 600`
+	r := hold(t, watchedGroup(t, Limits{Memory: 32 * mib}), fmt.Sprintf(script, dir))
+	w := r.group.watcher
+	for _, step := range []struct {
+		says  string
+		bytes int64
+	}{{"open", 8 * mib}, {"shut", 8 * mib}, {"removed", 0}} {
+		r.release()
+		r.expect(step.says)
+		w.memory.files.nextMeasure = time.Time{}
+		r.group.check(func(h Hit) { t.Errorf("unexpected %+v", h) })
+		if got := w.memory.files.bytes; got != step.bytes {
+			t.Errorf("%s: counted %d bytes, want %d", step.says, got, step.bytes)
+		}
+	}
+}

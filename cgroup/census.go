@@ -1,6 +1,6 @@
 package cgroup
 
-import "github.com/sandboxd/sandboxd/internal/proc"
+import "github.com/sandboxd/sandboxd/internal/base/proc"
 
 // census is one walk of a tree. It counts a process as soon as its parent names
 // it, so that a limit is seen to be broken long before all have been read.

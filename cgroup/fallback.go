@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/internal/proc"
+	"github.com/sandboxd/sandboxd/internal/base/proc"
 )
 
 // tree is a proc.Tree that empties when its guardian has been reaped, so that

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandboxd/sandboxd/internal/paths"
-	"github.com/sandboxd/sandboxd/internal/proc"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/internal/base/proc"
 )
 
 var everyLimit = Limits{Memory: 256 * mib, Pids: 64, CPUs: 1, CPUTime: time.Minute}

@@ -4,7 +4,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/sandboxd/sandboxd/internal/proc"
+	"github.com/sandboxd/sandboxd/internal/base/proc"
 )
 
 // overdue is how long a tree can put off a count by never ceasing to grow.

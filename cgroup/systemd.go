@@ -18,8 +18,8 @@ import (
 	"github.com/godbus/dbus/v5"
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/internal/paths"
-	"github.com/sandboxd/sandboxd/internal/proc"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/internal/base/proc"
 )
 
 const (

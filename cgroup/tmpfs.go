@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/internal/proc"
+	"github.com/sandboxd/sandboxd/internal/base/proc"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"github.com/containerd/cgroups/v3/cgroup2"
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/internal/paths"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
 )
 
 // v2Controllers returns what the limits need. Every v2 cgroup counts CPU time.

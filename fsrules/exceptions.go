@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/internal/glob"
-	"github.com/sandboxd/sandboxd/internal/paths"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
 	"github.com/sandboxd/sandboxd/policies"
 )
 

@@ -1,7 +1,7 @@
 package fsrules
 
 import (
-	"github.com/sandboxd/sandboxd/internal/glob"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
 	addition "github.com/sandboxd/sandboxd/internal/grant"
 )
 

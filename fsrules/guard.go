@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/internal/gitconfig"
+	"github.com/sandboxd/sandboxd/internal/base/gitconfig"
 )
 
 // Some files decide what runs later, outside any sandbox. Every policy protects

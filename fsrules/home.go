@@ -4,7 +4,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/sandboxd/sandboxd/internal/paths"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
 )
 
 // A person who starts sandboxd in their home directory, or grants it, does not

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/internal/gitconfig"
-	"github.com/sandboxd/sandboxd/internal/paths"
+	"github.com/sandboxd/sandboxd/internal/base/gitconfig"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
 )
 
 // Git's configuration can name further places to take code from: a hooks path,

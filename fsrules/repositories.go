@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/internal/gitconfig"
+	"github.com/sandboxd/sandboxd/internal/base/gitconfig"
 )
 
 // The user's own git runs what a repository's hooks and configuration name,

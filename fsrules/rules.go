@@ -19,7 +19,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/internal/paths"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
 	"github.com/sandboxd/sandboxd/policies"
 )
 

@@ -109,7 +109,7 @@ func (s *served) conforms(route string, response *http.Response, body []byte) {
 		}
 		Components struct{ Schemas map[string]*jsonschema.Schema }
 	}
-	b.must(json.Unmarshal([]byte(strings.ReplaceAll(b.read("../internal/server/openapi.json"), "#/components/schemas/", "#/$defs/")), &doc))
+	b.must(json.Unmarshal([]byte(strings.ReplaceAll(b.read("../internal/harness/server/openapi.json"), "#/components/schemas/", "#/$defs/")), &doc))
 	method, path, _ := strings.Cut(strings.ToLower(route), " ")
 	path = regexp.MustCompile(`^(/v1/\w+)/.+`).ReplaceAllString(path, "$1/{id}")
 	schema := &jsonschema.Schema{Ref: "#/$defs/Error"}

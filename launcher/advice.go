@@ -3,7 +3,7 @@ package launcher
 import (
 	"sync"
 
-	"github.com/sandboxd/sandboxd/internal/advice"
+	"github.com/sandboxd/sandboxd/internal/plan/advice"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/records"
 )

@@ -13,7 +13,7 @@ import (
 	"sync"
 
 	"github.com/sandboxd/sandboxd/fsrules"
-	"github.com/sandboxd/sandboxd/internal/gate"
+	"github.com/sandboxd/sandboxd/internal/tools/gate"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"

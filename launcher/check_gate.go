@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/sandboxd/sandboxd/internal/gate"
-	"github.com/sandboxd/sandboxd/internal/toolrules"
+	"github.com/sandboxd/sandboxd/internal/tools/gate"
+	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"

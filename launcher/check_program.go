@@ -6,10 +6,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
-	"github.com/sandboxd/sandboxd/internal/argv"
-	"github.com/sandboxd/sandboxd/internal/gate"
-	"github.com/sandboxd/sandboxd/internal/scratch"
-	"github.com/sandboxd/sandboxd/internal/toolrules"
+	"github.com/sandboxd/sandboxd/internal/base/argv"
+	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
+	"github.com/sandboxd/sandboxd/internal/tools/gate"
+	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )

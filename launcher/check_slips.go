@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxd/sandboxd/internal/spelling"
-	"github.com/sandboxd/sandboxd/internal/toolargs"
+	"github.com/sandboxd/sandboxd/internal/base/spelling"
+	"github.com/sandboxd/sandboxd/internal/tools/toolargs"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )

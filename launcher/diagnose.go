@@ -8,7 +8,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/cgroup"
 	"github.com/sandboxd/sandboxd/fsrules"
-	"github.com/sandboxd/sandboxd/internal/spawn"
+	"github.com/sandboxd/sandboxd/internal/sandbox/spawn"
 	"github.com/sandboxd/sandboxd/policies"
 )
 

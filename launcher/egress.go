@@ -11,8 +11,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sandboxd/sandboxd/internal/gateway"
-	"github.com/sandboxd/sandboxd/internal/relay"
+	"github.com/sandboxd/sandboxd/internal/egress/gateway"
+	"github.com/sandboxd/sandboxd/internal/egress/relay"
 	"github.com/sandboxd/sandboxd/internal/secrets"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxd/sandboxd/internal/glob"
-	"github.com/sandboxd/sandboxd/internal/scratch"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
+	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
-	"github.com/sandboxd/sandboxd/internal/gate"
-	"github.com/sandboxd/sandboxd/internal/toolargs"
-	"github.com/sandboxd/sandboxd/internal/toolrules"
+	"github.com/sandboxd/sandboxd/internal/tools/gate"
+	"github.com/sandboxd/sandboxd/internal/tools/toolargs"
+	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
-	"github.com/sandboxd/sandboxd/internal/gitconfig"
-	"github.com/sandboxd/sandboxd/internal/paths"
+	"github.com/sandboxd/sandboxd/internal/base/gitconfig"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
 )
 
 // mainGitDir returns the repository's directory if workdir is a linked

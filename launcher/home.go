@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/sandboxd/sandboxd/fsrules"
-	"github.com/sandboxd/sandboxd/internal/paths"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
 )
 
 // furnishHome gives the tool what it needs of the caller's configuration, as

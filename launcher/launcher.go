@@ -11,7 +11,7 @@ import (
 	"net/netip"
 	"os"
 
-	"github.com/sandboxd/sandboxd/internal/spawn"
+	"github.com/sandboxd/sandboxd/internal/sandbox/spawn"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )

@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"sync"
 
-	"github.com/sandboxd/sandboxd/internal/gate"
-	"github.com/sandboxd/sandboxd/internal/toolrules"
+	"github.com/sandboxd/sandboxd/internal/tools/gate"
+	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
 )
 
 // PassCall takes a call of a server's tool through a run's tool policy, and

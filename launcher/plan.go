@@ -15,10 +15,10 @@ import (
 
 	"github.com/sandboxd/sandboxd/cgroup"
 	"github.com/sandboxd/sandboxd/fsrules"
-	"github.com/sandboxd/sandboxd/internal/gate"
-	"github.com/sandboxd/sandboxd/internal/paths"
-	"github.com/sandboxd/sandboxd/internal/scratch"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
 	"github.com/sandboxd/sandboxd/internal/secrets"
+	"github.com/sandboxd/sandboxd/internal/tools/gate"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/policies"
 )

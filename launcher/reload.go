@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sandboxd/sandboxd/internal/paths"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"

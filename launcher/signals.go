@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/internal/proc"
-	"github.com/sandboxd/sandboxd/internal/spawn"
+	"github.com/sandboxd/sandboxd/internal/base/proc"
+	"github.com/sandboxd/sandboxd/internal/sandbox/spawn"
 )
 
 // signalRelay makes a dedicated supervisor transparent to signals. In a program

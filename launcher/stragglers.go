@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandboxd/sandboxd/internal/proc"
-	"github.com/sandboxd/sandboxd/internal/spawn"
+	"github.com/sandboxd/sandboxd/internal/base/proc"
+	"github.com/sandboxd/sandboxd/internal/sandbox/spawn"
 	"github.com/sandboxd/sandboxd/records"
 )
 

@@ -12,9 +12,9 @@ import (
 
 	"github.com/sandboxd/sandboxd/cgroup"
 	"github.com/sandboxd/sandboxd/fsrules"
-	"github.com/sandboxd/sandboxd/internal/proc"
-	"github.com/sandboxd/sandboxd/internal/scratch"
-	"github.com/sandboxd/sandboxd/internal/spawn"
+	"github.com/sandboxd/sandboxd/internal/base/proc"
+	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
+	"github.com/sandboxd/sandboxd/internal/sandbox/spawn"
 	"github.com/sandboxd/sandboxd/records"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sandboxd/sandboxd/internal/glob"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
 )
 
 const controlPortReason = "is always refused, because etcd or Kubernetes listens there"

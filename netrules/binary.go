@@ -9,8 +9,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/sandboxd/sandboxd/internal/argv"
-	"github.com/sandboxd/sandboxd/internal/glob"
+	"github.com/sandboxd/sandboxd/internal/base/argv"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
 	"github.com/sandboxd/sandboxd/policies"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandboxd/sandboxd/internal/glob"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
 	"github.com/sandboxd/sandboxd/internal/grant"
 	"github.com/sandboxd/sandboxd/policies"
 )

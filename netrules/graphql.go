@@ -13,7 +13,7 @@ import (
 	"github.com/vektah/gqlparser/v2/lexer"
 	"github.com/vektah/gqlparser/v2/parser"
 
-	"github.com/sandboxd/sandboxd/internal/strictjson"
+	"github.com/sandboxd/sandboxd/internal/base/strictjson"
 	"github.com/sandboxd/sandboxd/policies"
 )
 

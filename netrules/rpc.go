@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxd/sandboxd/internal/glob"
-	"github.com/sandboxd/sandboxd/internal/jsonrpc"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
+	"github.com/sandboxd/sandboxd/internal/base/jsonrpc"
 	"github.com/sandboxd/sandboxd/policies"
 )
 

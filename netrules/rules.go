@@ -15,7 +15,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sandboxd/sandboxd/internal/glob"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
 	"github.com/sandboxd/sandboxd/policies"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxd/sandboxd/internal/jsonrpc"
+	"github.com/sandboxd/sandboxd/internal/base/jsonrpc"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxd/sandboxd/internal/urlpath"
+	"github.com/sandboxd/sandboxd/internal/base/urlpath"
 )
 
 const maxPathBytes = 4096

@@ -10,7 +10,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	hostpaths "github.com/sandboxd/sandboxd/internal/paths"
+	hostpaths "github.com/sandboxd/sandboxd/internal/base/paths"
 )
 
 // Compose returns one policy file that means what base, a file or a preset,

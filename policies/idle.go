@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandboxd/sandboxd/internal/glob"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
 )
 
 // idleSharedTmp warns of a shared_tmp that has no grant to widen.

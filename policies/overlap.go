@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandboxd/sandboxd/internal/glob"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
 )
 
 // checkOverlaps refuses endpoints that can match one connection and disagree on

@@ -13,8 +13,8 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/sandboxd/sandboxd/internal/clientconfig"
-	"github.com/sandboxd/sandboxd/internal/glob"
+	"github.com/sandboxd/sandboxd/internal/base/clientconfig"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
 )
 
 const maxParameterValues = 64

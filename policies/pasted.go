@@ -8,7 +8,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/sandboxd/sandboxd/internal/pasting"
+	"github.com/sandboxd/sandboxd/internal/base/pasting"
 )
 
 // explainPasted names what comes along when a policy is copied from a web page

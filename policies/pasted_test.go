@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandboxd/sandboxd/internal/pasting"
+	"github.com/sandboxd/sandboxd/internal/base/pasting"
 )
 
 func TestPastedFixesAddToAFilesSections(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sandboxd/sandboxd/internal/clientconfig"
+	"github.com/sandboxd/sandboxd/internal/base/clientconfig"
 )
 
 // Clients is what the presets took from the configuration of npm, pip and the like.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandboxd/sandboxd/internal/glob"
-	"github.com/sandboxd/sandboxd/internal/syscalls"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
+	"github.com/sandboxd/sandboxd/internal/sandbox/syscalls"
 )
 
 // layer is what one file says, before merging and defaults.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sandboxd/sandboxd/internal/glob"
-	"github.com/sandboxd/sandboxd/internal/urlpath"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
+	"github.com/sandboxd/sandboxd/internal/base/urlpath"
 )
 
 // checkPaths finds globs that no request can match, since paths are compared in

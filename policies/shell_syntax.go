@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sandboxd/sandboxd/internal/glob"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
 )
 
 // No shell reads a policy. What looks like a shell's syntax would be taken as

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandboxd/sandboxd/internal/argv"
+	"github.com/sandboxd/sandboxd/internal/base/argv"
 )
 
 // Capability is something that a named tool says it needs.

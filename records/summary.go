@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/sandboxd/sandboxd/internal/pasting"
+	"github.com/sandboxd/sandboxd/internal/base/pasting"
 )
 
 // summaryItems keeps a summary short enough to hand to a model.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxd/sandboxd/internal/version"
+	"github.com/sandboxd/sandboxd/internal/base/version"
 )
 
 // addAbout gives root its --version, and gives the commands that cobra adds

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxd/sandboxd/internal/approvals"
-	"github.com/sandboxd/sandboxd/internal/scratch"
+	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
+	"github.com/sandboxd/sandboxd/internal/tools/approvals"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )

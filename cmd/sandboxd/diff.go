@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxd/sandboxd/internal/policydiff"
+	"github.com/sandboxd/sandboxd/internal/workbench/policydiff"
 )
 
 func diffCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxd/sandboxd/internal/hook"
+	"github.com/sandboxd/sandboxd/internal/harness/hook"
 )
 
 func hookCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/internal/learn"
+	"github.com/sandboxd/sandboxd/internal/workbench/learn"
 	"github.com/sandboxd/sandboxd/launcher"
 )
 

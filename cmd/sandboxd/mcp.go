@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxd/sandboxd/internal/mcp"
-	"github.com/sandboxd/sandboxd/internal/recordfile"
+	"github.com/sandboxd/sandboxd/internal/events/recordfile"
+	"github.com/sandboxd/sandboxd/internal/harness/mcp"
 	"github.com/sandboxd/sandboxd/launcher"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxd/sandboxd/internal/validate"
+	"github.com/sandboxd/sandboxd/internal/workbench/validate"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxd/sandboxd/internal/report"
+	"github.com/sandboxd/sandboxd/internal/workbench/report"
 )
 
 func reportCommand() *cobra.Command {

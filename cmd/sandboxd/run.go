@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/internal/capture"
-	"github.com/sandboxd/sandboxd/internal/recordfile"
+	"github.com/sandboxd/sandboxd/internal/events/recordfile"
+	"github.com/sandboxd/sandboxd/internal/harness/capture"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/internal/recordfile"
-	"github.com/sandboxd/sandboxd/internal/server"
+	"github.com/sandboxd/sandboxd/internal/events/recordfile"
+	"github.com/sandboxd/sandboxd/internal/harness/server"
 )
 
 func serveCommand() *cobra.Command {

@@ -32,7 +32,7 @@ func TestSurfaceOnlyGrows(t *testing.T) {
 	}
 	s.addCommand(rootCommand(nil))
 	s.addMembers("policy", []byte(policies.Schema()))
-	s.addMembers("serve", s.read("../../internal/server/openapi.json"))
+	s.addMembers("serve", s.read("../../internal/harness/server/openapi.json"))
 	presets, _ := filepath.Glob("../../policies/presets/*.yaml")
 	for _, name := range presets {
 		s.add("preset %s", strings.TrimSuffix(filepath.Base(name), ".yaml"))

@@ -1,0 +1,133 @@
+package server
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
+	"github.com/sandboxd/sandboxd/policies"
+)
+
+const (
+	// settleTime is how long a file must have held still. Half of one can be
+	// valid and lack its deny rules, and two writes in one clock tick look alike.
+	settleTime   = 100 * time.Millisecond
+	settleRounds = 30
+)
+
+// catalog is the policies of one directory, as their files now are.
+type catalog struct {
+	dir    string
+	mu     sync.Mutex
+	loaded map[string]*entry // by file name
+}
+
+// entry does not change once it is made.
+type entry struct {
+	policy   *policies.Policy
+	err      error
+	files    []string
+	versions []paths.Version
+	settled  bool
+}
+
+// get returns a copy of a policy, whose Files also name what the other policies
+// are made of. The launcher keeps a run from changing any of those.
+func (c *catalog) get(name string) (*policies.Policy, error) {
+	if name == "" || name[0] == '.' || strings.ContainsAny(name, "/\x00") {
+		return nil, badRequest.because("policy must be the name of a file in the policies directory, not %.80q", name)
+	}
+	for range settleRounds {
+		loaded, err := c.refresh()
+		if err != nil {
+			return nil, err
+		}
+		// The name is only ever a key, so it cannot lead out of the directory.
+		var e *entry
+		for _, ending := range [...]string{"", ".yaml", ".yml"} {
+			if e == nil {
+				e = loaded[name+ending]
+			}
+		}
+		switch {
+		case e == nil:
+			return nil, notFound.because("there is no policy called %.80q", name)
+		case e.settled && e.err != nil:
+			return nil, invalidPolicy.because("%v", e.err)
+		case e.settled:
+			policy := *e.policy
+			policy.Files = slices.Concat(policy.Files, c.guarded(loaded))
+			return &policy, nil
+		}
+		time.Sleep(settleTime)
+	}
+	return nil, invalidPolicy.because("the files of the policy %.80q keep changing", name)
+}
+
+// guarded lists the directory, and the files that it does not cover: rules kept
+// elsewhere, and whatever is reached through a link.
+func (c *catalog) guarded(loaded map[string]*entry) []string {
+	paths, real := []string{c.dir}, fsrules.Resolve(c.dir)
+	for _, e := range loaded {
+		for _, file := range e.files {
+			if rest, inside := strings.CutPrefix(file, c.dir+"/"); !inside || fsrules.Resolve(file) != real+"/"+rest {
+				paths = append(paths, file)
+			}
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// refresh looks at every policy, not only the one in use, to know what to guard.
+func (c *catalog) refresh() (map[string]*entry, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	names, err := os.ReadDir(c.dir)
+	if err != nil {
+		return nil, err
+	}
+	loaded := make(map[string]*entry, len(names))
+	for _, file := range names {
+		name := file.Name()
+		if ending := filepath.Ext(name); name[0] == '.' || ending != ".yaml" && ending != ".yml" {
+			continue
+		}
+		e := c.loaded[name]
+		if e == nil || !e.settled || !slices.Equal(e.versions, paths.Versions(e.files)) {
+			e = load(filepath.Join(c.dir, name))
+		}
+		loaded[name] = e
+	}
+	c.loaded = loaded
+	return loaded, nil
+}
+
+func load(path string) *entry {
+	start := time.Now()
+	e := &entry{files: []string{path}}
+	// Reading a FIFO would hold up every client.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		e.err = invalidPolicy.because("%s is not a regular file", path)
+	} else if e.policy, e.err = policies.Load(path); e.err == nil {
+		e.files = append(e.files, e.policy.Files...)
+		_, e.err = toolrules.Compile(&e.policy.ToolPolicy) // Load leaves Cedar unparsed
+	} else if partial, _ := policies.Examine(path); partial != nil {
+		e.files = append(e.files, partial.Files...) // the mistake may be in one of these
+	}
+	e.files = slices.Compact(e.files)
+	// Taken after reading, so a write during it counts as recent. A time far
+	// ahead is another machine's clock.
+	e.versions = paths.Versions(e.files)
+	e.settled = !slices.ContainsFunc(e.versions, func(v paths.Version) bool {
+		changed := time.Unix(v.Changed.Unix())
+		return changed.After(start.Add(-settleTime)) && time.Until(changed) < settleTime
+	})
+	return e
+}

@@ -1,0 +1,164 @@
+package server
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/sandboxd/sandboxd/internal/base/glob"
+	"github.com/sandboxd/sandboxd/launcher"
+	"github.com/sandboxd/sandboxd/policies"
+)
+
+const (
+	maxIDBytes   = 128
+	maxTaskBytes = 64 << 10
+	maxPathBytes = 4096
+	// maxArgvBytes covers argv and env, and keeps run_start a readable record.
+	maxArgvBytes = 1 << 20
+)
+
+// target is the part of a request that says whose policy applies, and where.
+type target struct {
+	Policy  string `json:"policy"`
+	Workdir string `json:"workdir"`
+	Task    string `json:"task"`
+}
+
+// options are what runs and calls have in common.
+type options struct {
+	target
+	RunID       string `json:"run_id"`
+	Stdin       string `json:"stdin"`
+	StdinBase64 string `json:"stdin_base64"`
+	Timeout     string `json:"timeout"`
+	Stream      bool   `json:"stream"`
+}
+
+// order is a request that starts a sandbox.
+type order interface {
+	common() options
+	// fill adds what to run to a Spec that has its policy.
+	fill(*launcher.Spec) error
+}
+
+func (o options) common() options { return o }
+
+// input returns the tool's stdin, or nil if it gets none.
+func (o options) input() (io.Reader, error) {
+	switch {
+	case o.Stdin != "" && o.StdinBase64 != "":
+		return nil, badRequest.because("give stdin or stdin_base64, not both")
+	case o.Stdin != "":
+		return strings.NewReader(o.Stdin), nil
+	case o.StdinBase64 == "":
+		return nil, nil
+	}
+	data, err := base64.StdEncoding.DecodeString(o.StdinBase64)
+	if err != nil {
+		return nil, badRequest.because("stdin_base64 must be standard base64 with padding: %v", err)
+	}
+	return bytes.NewReader(data), nil
+}
+
+type runRequest struct {
+	options
+	Argv []string          `json:"argv"`
+	Env  map[string]string `json:"env"`
+}
+
+// callRequest has no env: a variable could make a named tool do anything.
+type callRequest struct {
+	options
+	Tool string          `json:"tool"`
+	Args json.RawMessage `json:"args"`
+}
+
+func (r runRequest) fill(spec *launcher.Spec) error {
+	spec.Argv = r.Argv
+	for name, value := range r.Env {
+		if !settable(spec.Policy.Environment, name) {
+			return forbidden.because("env can set only what the policy lists in environment.pass and does not set itself, not %.80q", name)
+		}
+		// Always with a value: a bare name would pass the server's own.
+		spec.Env = append(spec.Env, name+"="+value)
+	}
+	size := 0
+	for _, word := range slices.Concat(spec.Argv, spec.Env) {
+		if size += len(word) + 1; strings.Contains(word, "\x00") {
+			return badRequest.because("argv and env cannot hold a NUL")
+		}
+	}
+	switch {
+	case len(r.Argv) == 0:
+		return badRequest.because("argv needs a command")
+	case size > maxArgvBytes:
+		return tooLarge.because("argv and env can have at most %d MiB", maxArgvBytes>>20)
+	}
+	return nil
+}
+
+// settable keeps to the variables that the policy leaves to its caller. With
+// LD_PRELOAD, say, a client could run any code as a program that the policy trusts.
+func settable(env policies.Environment, name string) bool {
+	_, fixed := env.Set[name]
+	return !fixed && name != "" && !strings.Contains(name, "=") && glob.MatchesName(env.Pass, name)
+}
+
+func (r callRequest) fill(spec *launcher.Spec) error {
+	if r.Tool == "" {
+		return badRequest.because("tool needs a name")
+	}
+	if spec.Call = (&launcher.Call{Tool: r.Tool}); string(r.Args) != "null" {
+		spec.Call.Args = r.Args
+	}
+	return nil
+}
+
+// validID admits the ids that can stand in a URL as they are.
+func validID(id string) bool {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._:-"
+	return len(id) <= maxIDBytes && strings.Trim(id, allowed) == "" && strings.Trim(id, ".") != ""
+}
+
+// locate gives a Spec its policy and workdir. Runs and checks share it.
+func (s *Server) locate(t target) (spec launcher.Spec, err error) {
+	if len(t.Task) > maxTaskBytes || len(t.Workdir) > maxPathBytes {
+		return spec, tooLarge.because("task can have at most %d bytes, and workdir %d", maxTaskBytes, maxPathBytes)
+	}
+	spec = launcher.Spec{Task: t.Task, FixedWorkdir: true, Hosts: s.config.Hosts, CgroupParent: s.config.CgroupParent, NoFallback: s.config.NoFallback}
+	if spec.Policy, err = s.policies.get(t.Policy); err != nil {
+		return spec, err
+	}
+	// A run that replaced the socket would be the server for the next client.
+	spec.Policy.Files = append(append(spec.Policy.Files, s.config.Socket), s.recordFiles...)
+	spec.Workdir, err = s.workdir(t.Workdir)
+	return spec, err
+}
+
+func (s *Server) specOf(request order) (launcher.Spec, error) {
+	o := request.common()
+	spec, err := s.locate(o.target)
+	if err != nil {
+		return spec, err
+	}
+	spec.Stdin, err = o.input()
+	if err != nil {
+		return spec, err
+	}
+	if o.Timeout != "" {
+		timeout, err := policies.ParseDuration(o.Timeout)
+		// To the launcher, zero means no limit.
+		if err != nil || timeout <= 0 {
+			return spec, badRequest.because("timeout must be a duration such as 30s, not %.80q", o.Timeout)
+		}
+		if limit := &spec.Policy.Limits.Timeout; *limit == 0 || timeout < *limit {
+			*limit = timeout
+		}
+	}
+	err = request.fill(&spec)
+	return spec, err
+}

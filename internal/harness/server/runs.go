@@ -1,0 +1,131 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/sandboxd/sandboxd/internal/harness/capture"
+	"github.com/sandboxd/sandboxd/launcher"
+	"github.com/sandboxd/sandboxd/policies"
+)
+
+func (s *Server) run(w http.ResponseWriter, r *http.Request) error {
+	return start[runRequest](s, w, r)
+}
+
+func (s *Server) call(w http.ResponseWriter, r *http.Request) error {
+	return start[callRequest](s, w, r)
+}
+
+func start[T order](s *Server, w http.ResponseWriter, r *http.Request) error {
+	// Before the body is read, so that the queue also bounds what we hold.
+	if err := s.pool.admit(); err != nil {
+		return err
+	}
+	leave := sync.OnceFunc(s.pool.leave)
+	defer leave()
+	request, err := decode[T](w, r)
+	if err != nil {
+		return err
+	}
+	reply, err := s.execute(w, r, request)
+	// A client that has its answer can count on its place, and its id, being free.
+	leave()
+	if err == nil {
+		reply()
+	}
+	return err
+}
+
+// execute waits for a turn and runs. It returns how to finish the answer.
+func (s *Server) execute(w http.ResponseWriter, r *http.Request, request order) (reply func(), err error) {
+	id := cmp.Or(request.common().RunID, strings.ToLower(rand.Text()[:16]))
+	if !validID(id) {
+		return nil, badRequest.because(`run_id can have up to %d letters, digits and ".", "_", ":" or "-"`, maxIDBytes)
+	}
+	// The request's context ends when the connection drops.
+	ctx, cancel := context.WithCancelCause(r.Context())
+	defer cancel(nil)
+	if err := s.pool.name(id, cancel); err != nil {
+		return nil, err
+	}
+	defer s.pool.forget(id)
+	unstarted := s.pool.acquire(ctx)
+	if unstarted == nil {
+		defer s.pool.release()
+	} else if ctx.Err() == nil {
+		return nil, unstarted
+	}
+	// Only now, or a run that had queued would miss a change to its policy.
+	spec, err := s.specOf(request)
+	if err != nil {
+		return nil, err
+	}
+	if spec.RunID = id; s.config.Records != nil {
+		spec.Records = s.config.Records
+	}
+	launch := func() *launcher.Result {
+		if ctx.Err() != nil {
+			return launcher.NotStarted(spec, context.Cause(ctx))
+		}
+		result, _ := launcher.Run(ctx, spec) // the result holds the error
+		return result
+	}
+	w.Header().Set("Sandboxd-Run-Id", id)
+	if !request.common().Stream {
+		var output capture.Output
+		output.Attach(&spec)
+		result := launch()
+		return func() {
+			w.Header().Set("Content-Type", "application/json")
+			_ = output.WriteResult(patientWriter{w}, result) // if it fails, there is nobody to tell
+		}, nil
+	}
+	lines := openStream(w, id, cancel)
+	spec.Stdout, spec.Stderr = &lines.stdout, &lines.stderr
+	if spec.Records == nil {
+		spec.Records = lines
+	} else {
+		spec.Records = io.MultiWriter(spec.Records, lines)
+	}
+	result := launch()
+	return func() { lines.finish(result) }, nil
+}
+
+func (s *Server) cancel(w http.ResponseWriter, r *http.Request) error {
+	id := r.PathValue("id")
+	if !s.pool.cancel(id) {
+		return notFound.because("no run with the id %.128q is in progress", id)
+	}
+	return answer(w, http.StatusAccepted, map[string]string{"run_id": id})
+}
+
+type checkRequest struct {
+	target
+	policies.Question
+}
+
+func (s *Server) check(w http.ResponseWriter, r *http.Request) error {
+	request, err := decode[checkRequest](w, r)
+	if err != nil {
+		return err
+	}
+	spec, err := s.locate(request.target)
+	if err != nil {
+		return err
+	}
+	checker, err := launcher.NewChecker(spec)
+	if err != nil {
+		return err
+	}
+	verdict, err := checker.Check(request.Question)
+	if err != nil {
+		return badRequest.because("%v", err)
+	}
+	return answer(w, http.StatusOK, verdict)
+}

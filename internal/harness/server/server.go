@@ -1,0 +1,162 @@
+// Package server offers the launcher as HTTP and JSON on a Unix socket.
+//
+// The operator's Config and policy files are trusted. A client is trusted to
+// pick among those policies and to decide approvals, and cannot widen one. All
+// clients are equal: the socket does not tell one agent from another.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/sandboxd/sandboxd/internal/events/recordfile"
+)
+
+const (
+	// clientPatience bounds the reading of a request and each write of an answer,
+	// so that a stalled client cannot hold a place for ever.
+	clientPatience = 30 * time.Second
+	maxHeaderBytes = 16 << 10
+)
+
+// Config is what the operator decides.
+type Config struct {
+	Socket   string
+	Policies string   // a directory
+	Roots    []string // where workdirs may lie; default: the current directory
+	MaxRuns  int
+	MaxQueue int
+	Drain    time.Duration    // how long runs get to finish once we are told to stop
+	Records  *recordfile.File // may be nil; receives the records of every run
+
+	// As in launcher.Spec.
+	Hosts        map[string][]netip.Addr
+	CgroupParent string
+	NoFallback   bool
+}
+
+// Server is bound to its socket.
+type Server struct {
+	config   Config
+	listener *listener
+	policies *catalog
+	pool     *pool
+	// recordFiles are the names of Config.Records, which no run may change.
+	recordFiles []string
+	// Warning is set if the server cannot take as many runs as Config asks for.
+	Warning string
+}
+
+// Listen checks the configuration and takes the socket.
+func Listen(config Config) (*Server, error) {
+	switch {
+	case config.Socket == "" || config.Policies == "":
+		return nil, errors.New("give --socket PATH and --policies DIR")
+	case config.MaxRuns < 1 || config.MaxQueue < 0:
+		return nil, errors.New("--max-runs must be at least 1, and --max-queue at least 0")
+	case config.Drain < 0:
+		return nil, errors.New("--drain cannot be negative")
+	}
+	roots, err := resolveRoots(config.Roots)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := realDir(config.Policies); err != nil {
+		return nil, fmt.Errorf("--policies: %w", err)
+	}
+	// Links are kept in both: the operator may repoint them, and runs may not.
+	dir, errDir := filepath.Abs(config.Policies)
+	socket, errSocket := filepath.Abs(config.Socket)
+	if err := errors.Join(errDir, errSocket); err != nil {
+		return nil, err
+	}
+	config.Roots, config.Socket = roots, socket
+	warning := config.fitToDescriptors()
+	s := &Server{Warning: warning, config: config, policies: &catalog{dir: dir}, pool: newPool(config.MaxRuns, config.MaxQueue)}
+	if config.Records != nil {
+		s.recordFiles = config.Records.Guarded()
+	}
+	if s.listener, err = listen(socket); err != nil {
+		return nil, fmt.Errorf("listen on %q: %w", socket, err)
+	}
+	return s, nil
+}
+
+// Serve answers until the first signal, and then drains. A second signal ends
+// the remaining runs at once.
+func (s *Server) Serve(signals <-chan os.Signal) error {
+	web := &http.Server{Handler: s.handler(), ReadTimeout: clientPatience, IdleTimeout: -1, MaxHeaderBytes: maxHeaderBytes}
+	failed := make(chan error, 1)
+	go func() { failed <- web.Serve(s.listener) }()
+	var err error
+	select {
+	case <-signals:
+	case err = <-failed:
+	}
+	// The socket stays open meanwhile, as a run may need an approval to finish.
+	idle := s.pool.drain()
+	select {
+	case <-idle:
+	case <-signals:
+	case <-time.After(s.config.Drain):
+	}
+	s.pool.cancelAll()
+	<-idle
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	if web.Shutdown(ctx) != nil {
+		web.Close()
+	}
+	s.listener.Close() // in case it was never served
+	return err
+}
+
+// route is one operation of openapi.json. Its error becomes the answer.
+type route struct {
+	method, path string
+	handle       func(http.ResponseWriter, *http.Request) error
+}
+
+func (s *Server) routes() []route {
+	return []route{
+		{http.MethodPost, "/v1/runs", s.run},
+		{http.MethodDelete, "/v1/runs/{id}", s.cancel},
+		{http.MethodPost, "/v1/calls", s.call},
+		{http.MethodPost, "/v1/checks", s.check},
+		{http.MethodGet, "/v1/approvals", listApprovals},
+		{http.MethodPost, "/v1/approvals/{id}", decideApproval},
+		{http.MethodGet, "/v1/health", s.health},
+		{http.MethodGet, "/v1/openapi.json", describe},
+	}
+}
+
+func (s *Server) handler() http.Handler {
+	mux := http.NewServeMux()
+	methods := map[string][]string{}
+	for _, route := range s.routes() {
+		methods[route.path] = append(methods[route.path], route.method)
+		mux.HandleFunc(route.method+" "+route.path, func(w http.ResponseWriter, r *http.Request) {
+			if err := route.handle(w, r); err != nil {
+				refuse(w, r, err)
+			}
+		})
+	}
+	// The mux's own refusals are not JSON.
+	for path, allowed := range methods {
+		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Allow", strings.Join(allowed, ", "))
+			refuse(w, r, wrongMethod.because("%s takes %s", path, strings.Join(allowed, " or ")))
+		})
+	}
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		refuse(w, r, notFound.because("there is no such route; /v1/openapi.json lists them"))
+	})
+	return mux
+}

@@ -1,0 +1,216 @@
+package broker
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/internal/base/proc"
+	"github.com/sandboxd/sandboxd/netrules"
+)
+
+const (
+	maxAncestors = 64
+	maxVariables = 4096
+	maxImages    = 65536
+	// maxLoaderBytes bounds the LD_ variables that are judged at one exec.
+	maxLoaderBytes = 16 << 10
+)
+
+// image is a program file as it was at one moment.
+type image struct {
+	path    string
+	inode   inode
+	changed unix.Timespec
+}
+
+// lineage knows which programs a process is and descends from. Hosts are a
+// hard boundary; this is best effort.
+type lineage struct {
+	active bool
+	// births holds the program that each process was forked from, noted at its
+	// first exec. Its parent's present program would not do: `evil & exec git`
+	// would make git the ancestor of evil.
+	births  map[int]birth
+	pruneAt int
+	// pinned holds each listed program as it was at the start or at first use.
+	pinned map[string]image
+	// preloaded holds programs that were started with code of the tool's own.
+	// It goes by file and lasts the run, so no fork or failed exec sheds it.
+	preloaded map[inode]string
+}
+
+type birth struct {
+	start uint64
+	from  image
+}
+
+func (l *lineage) init(rules *netrules.Rules, reloads bool) {
+	if l.active = reloads || !rules.Empty(); !l.active {
+		return
+	}
+	l.births, l.pinned, l.preloaded = map[int]birth{}, map[string]image{}, map[inode]string{}
+	for _, path := range rules.Binaries() {
+		if found := imageAt(path, path); found.path != "" {
+			l.pinned[path] = found
+		}
+	}
+}
+
+func imageAt(link, path string) image {
+	var stat unix.Stat_t
+	if unix.Stat(link, &stat) != nil {
+		return image{}
+	}
+	return image{path, inodeOf(&stat), stat.Ctim}
+}
+
+func (c *call) image() image { return imageAt(proc.Path(c.tid(), "exe"), c.binary()) }
+
+func (l *lineage) noteBirth(c *call, first bool) {
+	if !l.active || first {
+		return
+	}
+	stat, err := proc.ReadStat(c.pid())
+	if known, ok := l.births[c.pid()]; err != nil || ok && known.start == stat.Start {
+		return
+	}
+	b := birth{start: stat.Start}
+	// The first process was forked from us. What it runs now is what it is
+	// about to leave, which is no ancestor of it.
+	if c.pid() != c.b.First {
+		b.from = c.image()
+	}
+	if len(l.births) > l.pruneAt {
+		maps.DeleteFunc(l.births, func(pid int, _ birth) bool { return errors.Is(unix.Access(proc.Path(pid, ""), 0), unix.ENOENT) })
+		l.pruneAt = 2*len(l.births) + 1024
+	}
+	l.births[c.pid()] = b
+}
+
+// loaderVariables returns the LD_ variables of an execve's environment.
+func (c *call) loaderVariables(address uint64) (found []string) {
+	var word [8]byte
+	room, tooMuch := maxLoaderBytes, []string{"LD_PRELOAD=$unread"}
+	for n := 0; address != 0 && c.Read(address, word[:]) == nil && word != [8]byte{}; n, address = n+1, address+8 {
+		if n == maxVariables {
+			return tooMuch
+		}
+		var prefix [3]byte
+		text := binary.NativeEndian.Uint64(word[:])
+		if c.Read(text, prefix[:]) == nil && string(prefix[:]) == "LD_" {
+			variable, err := c.String(text, room)
+			if err != nil {
+				return tooMuch
+			}
+			found, room = append(found, variable), room-len(variable)
+		}
+	}
+	return found
+}
+
+// notePreload judges the environment at exec, as a preloaded library can erase
+// its traces afterwards.
+func (l *lineage) notePreload(c *call, program *file, env func() []string) {
+	if !l.active {
+		return
+	}
+	for _, variable := range env() {
+		name, value, _ := strings.Cut(variable, "=")
+		if value == "" || name != "LD_PRELOAD" && name != "LD_AUDIT" && name != "LD_LIBRARY_PATH" {
+			continue
+		}
+		for item := range strings.SplitSeq(strings.NewReplacer(" ", ":", ";", ":").Replace(value), ":") {
+			// A bare library name is looked up on the system's path.
+			searched := name != "LD_LIBRARY_PATH" && !strings.ContainsAny(item, "/$")
+			if !searched && c.toolMayWrite(item) {
+				if l.preloaded[inodeOf(&program.stat)] = name; len(l.preloaded) > maxImages {
+					c.b.Failed(fmt.Errorf("more than %d programs were started with %s", maxImages, name))
+				}
+			}
+		}
+	}
+}
+
+func (c *call) toolMayWrite(path string) bool {
+	if strings.Contains(path, "$") || paths.Within(path, "/proc") || paths.Within(path, "/dev") {
+		return true
+	}
+	if !strings.HasPrefix(path, "/") {
+		cwd, _ := readlinkAt(unix.AT_FDCWD, proc.Path(c.tid(), "cwd"))
+		path = cwd + "/" + path
+	}
+	return c.b.Files.Decide(fsrules.Write, fsrules.Resolve(path)).Allowed
+}
+
+// chain returns the caller's program and then those that it descends from.
+func (l *lineage) chain(c *call) []image {
+	chain := []image{c.image()}
+	for pid := c.pid(); l.active && pid > 1 && pid != int(c.b.Tree) && len(chain) <= maxAncestors; {
+		stat, err := proc.ReadStat(pid)
+		if err != nil {
+			break
+		}
+		if b := l.births[pid]; b.start == stat.Start && b.from.path != "" {
+			chain = append(chain, b.from)
+		}
+		pid = stat.Parent
+	}
+	return chain
+}
+
+// distrust says why a program has lost its grants, or "" if it has not.
+func (l *lineage) distrust(program image) string {
+	if variable, ok := l.preloaded[program.inode]; ok {
+		return fmt.Sprintf("%q was started in this run with %s naming a path that the tool can write", program.path, variable)
+	}
+	pinned, ok := l.pinned[program.path]
+	if !ok && len(l.pinned) < maxImages {
+		l.pinned[program.path], pinned = program, program
+	}
+	if pinned != program {
+		return fmt.Sprintf("%q has changed during this run", program.path)
+	}
+	return ""
+}
+
+// decide judges a connection by the caller.
+func (l *lineage) decide(c *call, host netrules.Host, port uint16) netrules.Decision {
+	rules := c.b.rules.Load()
+	ask := func(programs []image) netrules.Decision {
+		conn := netrules.Connection{Binary: programs[0].path, Host: host, Port: port}
+		for _, ancestor := range programs[1:] {
+			conn.Ancestors = append(conn.Ancestors, ancestor.path)
+		}
+		return rules.Decide(conn)
+	}
+	chain := l.chain(c)
+	listed := ask(chain)
+	if !listed.Allowed {
+		return listed
+	}
+	var trusted []image
+	var why string
+	for i, program := range chain {
+		if reason := l.distrust(program); reason == "" {
+			trusted = append(trusted, program)
+		} else if ask(chain[i : i+1]).Allowed {
+			why = reason
+		}
+	}
+	if why == "" {
+		return listed
+	}
+	if len(trusted) > 0 {
+		if d := ask(trusted); d.Allowed {
+			return d
+		}
+	}
+	return netrules.Decision{Policies: listed.Policies, Reason: fmt.Sprintf("%s, so it has lost its grant for %s.", why, hostPort(host, port))}
+}

@@ -1,0 +1,156 @@
+package policydiff
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
+	"github.com/sandboxd/sandboxd/policies"
+)
+
+// side is one policy, placed in a workdir.
+type side struct {
+	*policies.Policy
+	name, workdir, home string
+	grants              map[string]grant
+	exceptions          []exception
+	endpoints           []*endpoint
+	byPort              map[uint16][]*endpoint
+	globs               globs
+	cedar               cedarRules
+	document            func() *yaml.Node
+}
+
+func newSide(p named, workdir string) *side {
+	s := &side{name: p.name, workdir: workdir, globs: globs{}}
+	if s.home, _ = os.UserHomeDir(); s.home == "" {
+		s.home = "/<home>"
+	}
+	s.Policy = p.Bind(policies.Places{
+		Workdir:    workdir,
+		Cache:      func() string { return "/<cache>" },
+		MainGitDir: func() string { return "/<main_git_dir>" },
+	})
+	s.document = sync.OnceValue(s.readDocument)
+	s.placeGrants()
+	s.exceptions = s.placeExceptions()
+	s.placeEndpoints()
+	s.cedar = s.placeCedar()
+	return s
+}
+
+// resolve returns where a literal path leads on this host.
+func (s *side) resolve(p policies.Path) string { return fsrules.Resolve(p.Expand(s.workdir, s.home)) }
+
+// alternatives makes a path glob absolute and expands its braces.
+func (s *side) alternatives(p policies.Path) []string {
+	return expandBraces(p.Expand(glob.Escape(s.workdir), glob.Escape(s.home)))
+}
+
+func expandBraces(pattern string) []string {
+	if all, err := glob.ExpandBraces(pattern); err == nil {
+		return all
+	}
+	return []string{pattern}
+}
+
+// cutBase divides an absolute glob into its literal start and the rest.
+func cutBase(pattern string) (base, rest string) {
+	base, rest = glob.CutDir(path.Clean(pattern) + "/")
+	return path.Clean(base), rest[:max(len(rest)-1, 0)]
+}
+
+// readDocument reads the file again, since a Policy keeps no line for plain
+// values. A pipe has nothing more to give, and opening it could block.
+func (s *side) readDocument() *yaml.Node {
+	// The policy's own file comes before those of its rules.
+	if own, _ := filepath.Abs(s.name); len(s.Files) == 0 || s.Files[0] != own {
+		return nil
+	}
+	if info, err := os.Stat(s.Files[0]); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	var root yaml.Node
+	if data, err := os.ReadFile(s.Files[0]); err != nil || yaml.Unmarshal(data, &root) != nil || len(root.Content) == 0 {
+		return nil
+	}
+	return root.Content[0]
+}
+
+// at returns the "file:line" of a key or list item, or else the policy's name.
+func (s *side) at(keys ...string) string {
+	node, line := s.document(), 0
+	for _, key := range keys {
+		if node == nil {
+			return s.name
+		}
+		stride := 1
+		if node.Kind == yaml.MappingNode {
+			stride = 2
+		}
+		items := node.Content
+		node = nil
+		for item := range slices.Chunk(items, stride) {
+			if item[0].Value == key {
+				node, line = item[stride-1], item[0].Line
+			}
+		}
+	}
+	if node == nil {
+		return s.name
+	}
+	return s.name + ":" + strconv.Itoa(line)
+}
+
+// globs keeps compiled patterns, as each is compared with many others.
+type globs map[globKey]glob.Pattern
+
+type globKey struct {
+	text      string
+	separator byte
+}
+
+// compile gives a pattern that matches nothing for a malformed glob, as a run does.
+func (g globs) compile(text string, separator byte) glob.Pattern {
+	pattern, ok := g[globKey{text, separator}]
+	if !ok {
+		pattern, _ = glob.Compile(text, separator)
+		g[globKey{text, separator}] = pattern
+	}
+	return pattern
+}
+
+func (g globs) covered(separator byte, inner string, outers ...string) bool {
+	if slices.Contains(outers, inner) {
+		return true
+	}
+	var near []glob.Pattern
+	for _, outer := range outers {
+		if headsAgree(inner, outer) {
+			near = append(near, g.compile(outer, separator))
+		}
+	}
+	return near != nil && glob.Covers(g.compile(inner, separator), near...)
+}
+
+// headsAgree cheaply rules out most pairs: those that differ before any wildcard.
+func headsAgree(a, b string) bool {
+	for i := range min(len(a), len(b)) {
+		for _, c := range [...]byte{a[i], b[i]} {
+			if c == '*' || c == '?' || c == '[' || c == '{' || c == '\\' {
+				return true
+			}
+		}
+		if a[i] != b[i] {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,161 @@
+// Package validate reports what is wrong with a policy file, and what is legal
+// but probably not meant. Its own checks look at this host's files, and no run
+// pays for them. They are advice: a policy without warnings can still be unsafe.
+package validate
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/base/argv"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/internal/tools/gate"
+	"github.com/sandboxd/sandboxd/internal/tools/toolargs"
+	"github.com/sandboxd/sandboxd/netrules"
+	"github.com/sandboxd/sandboxd/policies"
+)
+
+const (
+	// Where common tools keep keys and tokens, beneath the home directory.
+	secretPlaces = ".ssh .gnupg .aws .azure .kube .docker .config/gcloud .config/gh .password-store .local/share/keyrings " +
+		".netrc .git-credentials .npmrc .pypirc .cargo/credentials.toml"
+)
+
+// Result is the outcome for one file.
+type Result struct {
+	File     string             `json:"file"`
+	Valid    bool               `json:"valid"`
+	Errors   []policies.Problem `json:"errors"`
+	Warnings []string           `json:"warnings"`
+}
+
+// File checks a file or a preset, as if it were to run in workdir.
+func File(source, workdir, home string) (Result, error) {
+	policy, problems := policies.Examine(source)
+	r := Result{File: source, Valid: len(problems) == 0, Errors: append([]policies.Problem{}, problems...), Warnings: []string{}}
+	for _, warning := range policy.Warnings {
+		r.Warnings = append(r.Warnings, warning.String())
+	}
+	if !r.Valid {
+		return r, nil
+	}
+	rules, err := netrules.Compile(policy, workdir, home)
+	if err != nil {
+		return r, fmt.Errorf("validate %s: %w", source, err)
+	}
+	g, err := gate.New(policy, toolargs.Places{Workdir: workdir, Home: home}, "")
+	if err != nil {
+		problems, ok := errors.AsType[policies.Problems](err)
+		if !ok {
+			problems = policies.Problems{{Message: err.Error()}}
+		}
+		r.Valid, r.Errors = false, problems
+		return r, nil
+	}
+	for _, warning := range g.Warnings() {
+		r.Warnings = append(r.Warnings, warning.String())
+	}
+	a := adviser{policy: policy, workdir: workdir, home: home, warnings: append(r.Warnings, rules.Warnings()...)}
+	for _, entry := range policy.Network {
+		for _, binary := range entry.Binaries {
+			a.checkBinary(binary)
+		}
+	}
+	for _, grant := range slices.Concat(policy.Filesystem.ReadOnly, policy.Filesystem.ReadWrite) {
+		a.checkSecrets(grant)
+	}
+	r.Warnings = a.warnings
+	return r, nil
+}
+
+type adviser struct {
+	policy        *policies.Policy
+	workdir, home string
+	warnings      []string
+}
+
+func (a *adviser) warn(about policies.Path, message, hint string) {
+	if text := (policies.Problem{File: about.Source, Message: message, Hint: hint}).String(); !slices.Contains(a.warnings, text) {
+		a.warnings = append(a.warnings, text)
+	}
+}
+
+// locate returns where a path leads, or "" if that depends on the run.
+func (a *adviser) locate(p policies.Path) string {
+	if path := p.Expand(a.workdir, a.home); path != "" {
+		return fsrules.Resolve(path)
+	}
+	return ""
+}
+
+func (a *adviser) checkBinary(binary policies.Path) {
+	if !binary.Anchored() || binary.Text == "/**" { // any program is what it says
+		return
+	}
+	path := a.locate(binary)
+	if names := strings.Fields(argv.Shells); slices.Contains(names, filepath.Base(path)) || slices.Contains(names, filepath.Base(binary.Text)) {
+		a.warn(binary, fmt.Sprintf("binary %q is a shell, so every program that it starts has the grant too", binary.Text), "list the program that connects")
+	}
+	if tree := a.writableTree(path); tree != "" && !a.covers(a.policy.Protect.ReadOnly, path) {
+		a.warn(binary, fmt.Sprintf("binary %q is in writable %q, so a tool can put any program there and have the grant", binary.Text, tree),
+			"list it under protect.read_only, or move it")
+	}
+}
+
+// writableTree returns the grant that makes a path writable, or "".
+func (a *adviser) writableTree(path string) (tree string) {
+	fs := a.policy.Filesystem
+	writable := slices.Clone(fs.ReadWrite)
+	if fs.IncludeWorkdir {
+		writable = append(writable, policies.Path{Text: a.workdir})
+	}
+	for _, grant := range writable {
+		if dir := a.locate(grant); paths.Within(path, dir) && len(dir) > len(tree) {
+			tree = dir
+		}
+	}
+	for _, grant := range fs.ReadOnly {
+		if dir := a.locate(grant); paths.Within(path, dir) && len(dir) > len(tree) {
+			return ""
+		}
+	}
+	return tree
+}
+
+// covers reports whether a protect glob matches a path or a directory above it.
+func (a *adviser) covers(globs []policies.Path, path string) bool {
+	return slices.ContainsFunc(globs, func(p policies.Path) bool {
+		pattern, err := glob.Compile(p.Expand(glob.Escape(fsrules.Resolve(a.workdir)), glob.Escape(fsrules.Resolve(a.home))), '/')
+		for at := path; err == nil && len(at) > 1; at = filepath.Dir(at) {
+			if pattern.Match(at) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+func (a *adviser) checkSecrets(grant policies.Path) {
+	dir := a.locate(grant)
+	var exposed []string
+	for place := range strings.FieldsSeq(secretPlaces) {
+		secret := a.locate(policies.Path{Text: "~/" + place})
+		_, err := os.Stat(secret)
+		// A grant by name counts in any home, since the policy may be for another user.
+		named := strings.HasSuffix(filepath.Clean(grant.Text), "/"+place) && !paths.Within(dir, fsrules.Resolve(a.workdir))
+		part := paths.Within(dir, secret) && !strings.HasSuffix(dir, ".pub") && filepath.Base(dir) != "known_hosts"
+		if (named || part) && !a.covers(a.policy.Protect.Hidden, dir) || err == nil && paths.Within(secret, dir) && !a.covers(a.policy.Protect.Hidden, secret) {
+			exposed = append(exposed, place)
+		}
+	}
+	if len(exposed) > 0 {
+		a.warn(grant, fmt.Sprintf("%q lets a tool read the keys or tokens in %s", grant.Text, strings.Join(exposed, ", ")),
+			"grant less, or use protect.hidden; credentials lets a tool use a token without seeing it")
+	}
+}

@@ -1,15 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"go/types"
 	"os"
 	"path/filepath"
+	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -27,9 +26,7 @@ var promise = flag.Bool("promise", false, "add what is new to "+surfaceFile)
 // Each line of the surface is a promise to users, so -promise only ever adds.
 func TestSurfaceOnlyGrows(t *testing.T) {
 	s := surface{T: t}
-	for _, pkg := range []string{"cgroup", "fsrules", "launcher", "netrules", "policies", "records"} {
-		s.addPackage(pkg)
-	}
+	s.addGo()
 	s.addCommand(rootCommand(nil))
 	s.addMembers("policy", []byte(policies.Schema()))
 	s.addMembers("serve", s.read("../../internal/harness/server/openapi.json"))
@@ -106,81 +103,43 @@ func (s *surface) addMembers(at string, value json.RawMessage) {
 	}
 }
 
-func (s *surface) addPackage(pkg string) {
-	names, _ := filepath.Glob("../../" + pkg + "/*.go")
-	for _, name := range slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
-		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.SkipObjectResolution)
-		s.must(err)
-		for _, decl := range file.Decls {
-			switch decl := decl.(type) {
-			case *ast.FuncDecl:
-				s.addFunc(pkg, decl)
-			case *ast.GenDecl:
-				s.addSpecs(pkg, decl)
+// addGo lists the Go API. A type goes by the name that users write, so that it
+// may be an alias of one that is declared elsewhere.
+func (s *surface) addGo() {
+	qualifiedName := regexp.MustCompile(`\w+\.\w+`)
+	nameOf := map[string]string{}
+	for name, kind := range promisedTypes {
+		nameOf[kind.String()] = name
+	}
+	publicNames := func(kind reflect.Type) string {
+		return qualifiedName.ReplaceAllStringFunc(kind.String(), func(declared string) string {
+			return cmp.Or(nameOf[declared], declared)
+		})
+	}
+
+	for name, function := range promisedFuncs {
+		s.add("go func %s %s", name, publicNames(reflect.TypeOf(function)))
+	}
+	for name, value := range promisedConsts {
+		s.add("go const %s %s = %#v", name, publicNames(reflect.TypeOf(value)), value)
+	}
+	for name, kind := range promisedTypes {
+		s.add("go type %s %s", name, kind.Kind())
+		if kind.Kind() == reflect.Func {
+			s.add("go type %s is %s", name, publicNames(signature(kind)))
+		}
+		if kind.Kind() != reflect.Struct {
+			continue
+		}
+		for _, field := range reflect.VisibleFields(kind) {
+			if field.IsExported() {
+				s.add("go field %s.%s %s %s", name, field.Name, publicNames(field.Type), field.Tag)
 			}
 		}
 	}
 }
 
-func (s *surface) addFunc(pkg string, f *ast.FuncDecl) {
-	owner := ""
-	if f.Recv != nil {
-		owner = types.ExprString(f.Recv.List[0].Type) + "."
-	}
-	if f.Name.IsExported() && (owner == "" || ast.IsExported(strings.TrimPrefix(owner, "*"))) {
-		s.add("go %s func %s%s(%s) %s", pkg, owner, f.Name, typesOf(f.Type.Params), typesOf(f.Type.Results))
-	}
-}
-
-// typesOf leaves out the names, which no caller depends on.
-func typesOf(list *ast.FieldList) string {
-	var all []string
-	for i := 0; list != nil && i < len(list.List); i++ {
-		all = append(all, slices.Repeat([]string{types.ExprString(list.List[i].Type)}, max(1, len(list.List[i].Names)))...)
-	}
-	return strings.Join(all, ", ")
-}
-
-func (s *surface) addSpecs(pkg string, decl *ast.GenDecl) {
-	for position, spec := range decl.Specs {
-		switch spec := spec.(type) {
-		case *ast.ValueSpec:
-			for i, name := range spec.Names {
-				value := fmt.Sprint("iota ", position)
-				if i < len(spec.Values) {
-					value = types.ExprString(spec.Values[i])
-				}
-				if name.IsExported() {
-					s.add("go %s %s %s = %s", pkg, decl.Tok, name, value)
-				}
-			}
-		case *ast.TypeSpec:
-			if spec.Name.IsExported() {
-				s.addType(pkg, spec)
-			}
-		}
-	}
-}
-
-func (s *surface) addType(pkg string, spec *ast.TypeSpec) {
-	fields, ok := spec.Type.(*ast.StructType)
-	if !ok {
-		s.add("go %s type %s %s", pkg, spec.Name, types.ExprString(spec.Type))
-		return
-	}
-	s.add("go %s type %s struct", pkg, spec.Name)
-	for _, field := range fields.Fields.List {
-		tag, kind := "", types.ExprString(field.Type)
-		if field.Tag != nil {
-			tag = field.Tag.Value
-		}
-		if field.Names == nil {
-			s.add("go %s type %s embeds %s", pkg, spec.Name, kind)
-		}
-		for _, name := range field.Names {
-			if name.IsExported() {
-				s.add("go %s field %s.%s %s %s", pkg, spec.Name, name, kind, tag)
-			}
-		}
-	}
+// signature is a named function type without its name.
+func signature(kind reflect.Type) reflect.Type {
+	return reflect.FuncOf(slices.Collect(kind.Ins()), slices.Collect(kind.Outs()), kind.IsVariadic())
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/internal/base/glob"
-	"github.com/sandboxd/sandboxd/internal/sandbox/syscalls"
 )
 
 // layer is what one file says, before merging and defaults.
@@ -312,7 +311,7 @@ func (l *layer) readExec(s *section) {
 }
 
 func (l *layer) readSyscalls(s *section) {
-	l.Syscalls.Allow = collect(s.get("allow"), func(v value) string { return v.word(syscalls.Liftable()...) })
+	l.Syscalls.Allow = collect(s.get("allow"), func(v value) string { return v.word(LiftableSyscalls()...) })
 	s.close()
 }
 

@@ -116,9 +116,6 @@ func lastObject(line []byte) int {
 }
 
 func decode(line []byte, number int) (Record, error) {
-	if v := quickViolation(line); v != nil {
-		return Record{Header: v.Header, Line: number, Violation: v}, nil
-	}
 	// Our own lines start with their type, which saves parsing each one twice.
 	var guess []byte
 	if rest, ok := bytes.CutPrefix(line, []byte(`{"v":1,"type":"`)); ok {

@@ -98,6 +98,7 @@ const (
 	unlistedProgram
 	shell
 	loader
+	owned // the one cause of a grant
 )
 
 // Decide judges one operation. Create is that of a regular file.

@@ -14,6 +14,8 @@ func (d Decision) Policies() []string {
 func (d Decision) Reason() string {
 	own := d.Rule == ownSource
 	switch {
+	case d.cause == owned:
+		return fmt.Sprintf("%q is the sandbox's own, so every tool has %s access to it.", d.path, d.op)
 	case d.Allowed:
 		return fmt.Sprintf("%s grants %s access to %q.", d.Rule, d.op, d.path)
 	case d.cause == concealed && own:

@@ -73,6 +73,7 @@ type Rules struct {
 	sealed     bool
 	wildcards  bool // some exception has one
 	diverted   bool // a link has appeared in a fixed workdir's path
+	mayTrace   bool // syscalls.allow has ptrace
 	warnings   []string
 }
 
@@ -86,6 +87,7 @@ const (
 func Compile(p *policies.Policy, host Host) (*Rules, error) {
 	r := &Rules{host: host, grants: make(map[string]grant, 48), kernel: make(map[string]uint64, 48)}
 	r.workdir = Resolve(host.Workdir)
+	r.mayTrace = slices.Contains(p.Syscalls.Allow, "ptrace")
 	listed, err := r.resolveGrants(p)
 	if err != nil {
 		return nil, err

@@ -58,7 +58,8 @@ var tables = sync.OnceValue(func() *addressTables {
 // embeddedIPv4 returns the IPv4 address to which a translator or tunnel would
 // deliver addr, or the zero Addr.
 func embeddedIPv4(addr netip.Addr) netip.Addr {
-	t, b := tables(), addr.As16()
+	t := tables()
+	b := addr.As16()
 	switch {
 	case t.nat64.Contains(addr), t.compatible.Contains(addr), t.translated.Contains(addr):
 		return netip.AddrFrom4([4]byte(b[12:]))
@@ -142,7 +143,8 @@ func (e *endpoint) check(c Connection, addrs []netip.Addr, pinned bool) refusal 
 	}
 	var fixable refusal
 	for _, addr := range addrs {
-		if r := e.checkAddress(c.Host, addr, pinned); r.needsExactHost {
+		r := e.checkAddress(c.Host, addr, pinned)
+		if r.needsExactHost {
 			fixable = r
 		} else if r.why != "" {
 			return r

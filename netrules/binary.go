@@ -29,10 +29,12 @@ func compileBinary(p policies.Path, workdir, home string) (binary, error) {
 	isGlob := strings.Contains(p.Text, "*")
 	if isGlob {
 		// A workdir called "[a-z]*" must not widen the pattern.
-		workdir, home = glob.Escape(workdir), glob.Escape(home)
+		workdir = glob.Escape(workdir)
+		home = glob.Escape(home)
 	}
 	if p.Anchored() {
-		if b.listed = p.Expand(workdir, home); !filepath.IsAbs(b.listed) {
+		b.listed = p.Expand(workdir, home)
+		if !filepath.IsAbs(b.listed) {
 			return b, fmt.Errorf("binary %q starts at a directory that is not known", p.Text)
 		}
 	}
@@ -47,7 +49,8 @@ func compileBinary(p policies.Path, workdir, home string) (binary, error) {
 	case p.Anchored():
 		b.resolved = resolve(b.listed)
 		info, err := os.Stat(b.resolved)
-		if b.absent = err != nil; err == nil && info.Mode().IsRegular() {
+		b.absent = err != nil
+		if !b.absent && info.Mode().IsRegular() {
 			b.interpreter = interpreterOf(b.resolved)
 		}
 	}
@@ -89,17 +92,26 @@ func interpreterOf(script string) string {
 	if len(words) == 0 {
 		return ""
 	}
-	program := words[0]
-	if filepath.Base(program) == "env" {
-		i := slices.IndexFunc(words[1:], func(w string) bool { return w[0] != '-' && !strings.Contains(w, "=") })
-		if i >= 0 {
-			program = words[1+i]
-		}
-		if program, err = exec.LookPath(program); err != nil {
-			return words[1+i]
-		}
+	if filepath.Base(words[0]) != "env" {
+		return resolve(words[0])
+	}
+	name := commandOfEnv(words)
+	program, err := exec.LookPath(name)
+	if err != nil {
+		return name
 	}
 	return resolve(program)
+}
+
+// commandOfEnv returns the program that an env command line starts, or env
+// itself if it names none.
+func commandOfEnv(words []string) string {
+	for _, word := range words[1:] {
+		if !strings.HasPrefix(word, "-") && !strings.Contains(word, "=") {
+			return word
+		}
+	}
+	return words[0]
 }
 
 func (b *binary) matches(path string) bool {
@@ -146,8 +158,16 @@ func (e *entry) admits(c Connection) bool {
 	return filepath.IsAbs(c.Binary) && (e.lists(c.Binary) || slices.ContainsFunc(ancestors, e.lists))
 }
 
+// linksOutOf reports whether the binary is listed inside dir, but is a link to
+// a program outside it.
+func (b *binary) linksOutOf(dir string) bool {
+	if dir == "" || b.absent || b.resolved == "" {
+		return false
+	}
+	return strings.HasPrefix(b.listed, dir+"/") && !strings.HasPrefix(b.resolved, resolve(dir)+"/")
+}
+
 func (e *entry) binaryWarnings(workdir string) []string {
-	inWorkdir := func(path string) bool { return workdir != "" && strings.HasPrefix(path, workdir+"/") }
 	var warnings []string
 	for _, b := range e.binaries {
 		switch {
@@ -155,7 +175,7 @@ func (e *entry) binaryWarnings(workdir string) []string {
 			warnings = append(warnings, fmt.Sprintf(
 				"%s: binary %q is a script, so listing it grants nothing; list its interpreter %q, which admits every script that it runs",
 				b.source.Source, b.listed, b.interpreter))
-		case b.interpreter == "" && !b.absent && inWorkdir(b.listed) && b.resolved != "" && !strings.HasPrefix(b.resolved, resolve(workdir)+"/"):
+		case b.interpreter == "" && b.linksOutOf(workdir):
 			// A virtual environment's python is the usual case.
 			warnings = append(warnings, fmt.Sprintf(
 				"%s: binary %q resolves to %q, so that program has the grant however it is started",

@@ -38,7 +38,8 @@ func (r *Rules) compileCredentials(credentials []policies.Credential) error {
 // from an entry holds only for that entry's binaries.
 func (d Decision) bindings() (found []binding) {
 	for _, b := range d.rules.bindings {
-		if b.entry == nil && b.matches(d.connection.Host, d.connection.Port) || slices.Contains(d.matched, b.endpoint) {
+		forAnyBinary := b.entry == nil && b.matches(d.connection.Host, d.connection.Port)
+		if forAnyBinary || slices.Contains(d.matched, b.endpoint) {
 			found = append(found, b)
 		}
 	}
@@ -47,7 +48,14 @@ func (d Decision) bindings() (found []binding) {
 
 // Inspects reports whether some connection could need its requests read.
 func (r *Rules) Inspects() bool {
-	return len(r.bindings)+len(r.servers) > 0 || (r.readOnly || r.forbids != nil) && !r.Empty() || slices.ContainsFunc(r.entries, func(e *entry) bool {
+	if len(r.bindings) > 0 || len(r.servers) > 0 {
+		return true
+	}
+	everyHostIsGoverned := r.readOnly || r.forbids != nil
+	if everyHostIsGoverned && !r.Empty() {
+		return true
+	}
+	return slices.ContainsFunc(r.entries, func(e *entry) bool {
 		return slices.ContainsFunc(e.endpoints, func(e *endpoint) bool { return e.Inspected() && !e.Raw() })
 	})
 }

@@ -49,15 +49,7 @@ type Decision struct {
 func (r *Rules) Decide(c Connection) Decision {
 	d := Decision{rules: r, connection: c}
 	for _, entry := range r.entries {
-		before := len(d.endpoints)
-		for _, e := range entry.endpoints {
-			if e.matches(c.Host, c.Port) {
-				d.endpoints = append(d.endpoints, e)
-			}
-		}
-		if len(d.endpoints) > before && !entry.admits(c) && (!c.AnyBinary || len(entry.binaries) == 0) {
-			d.endpoints = d.endpoints[:before]
-		}
+		d.endpoints = append(d.endpoints, entry.allowing(c)...)
 	}
 	if len(d.endpoints) == 0 {
 		return d.explainMismatch()
@@ -68,6 +60,25 @@ func (r *Rules) Decide(c Connection) Decision {
 		return d.denyRaw()
 	}
 	return d.narrow(c.knownAddresses(), false)
+}
+
+// allowing returns the entry's endpoints for the connection's host and port,
+// provided that the entry also lists the program.
+func (e *entry) allowing(c Connection) []*endpoint {
+	var matching []*endpoint
+	for _, candidate := range e.endpoints {
+		if candidate.matches(c.Host, c.Port) {
+			matching = append(matching, candidate)
+		}
+	}
+	if len(matching) == 0 {
+		return nil
+	}
+	anyWillDo := c.AnyBinary && len(e.binaries) > 0
+	if anyWillDo || e.admits(c) {
+		return matching
+	}
+	return nil
 }
 
 // Connection returns what an allowing decision was about.
@@ -102,7 +113,7 @@ func (d Decision) Local() bool { return d.Allowed && d.connection.Host.local() &
 // SkipTLS reports whether the connection is allowed as a raw tunnel, whose
 // bytes are not to be examined.
 func (d Decision) SkipTLS() bool {
-	return d.Allowed && len(d.endpoints) > 0 && holdsForAll(d.endpoints, func(e *endpoint) bool { return e.TLS == "skip" })
+	return d.Allowed && len(d.endpoints) > 0 && every(d.endpoints, func(e *endpoint) bool { return e.TLS == "skip" })
 }
 
 // CheckAddresses narrows an allowed decision by the addresses that the host
@@ -126,12 +137,15 @@ func (d Decision) narrow(addrs []netip.Addr, pinned bool) Decision {
 	var accepting []*endpoint
 	var last refusal
 	for _, e := range d.endpoints {
-		if last = e.check(d.connection, addrs, pinned); last.why == "" {
+		last = e.check(d.connection, addrs, pinned)
+		if last.why == "" {
 			accepting = append(accepting, e)
 		}
 	}
 	if len(accepting) > 0 {
-		d.Allowed, d.endpoints, d.Policies = true, accepting, sources(accepting)
+		d.Allowed = true
+		d.endpoints = accepting
+		d.Policies = sources(accepting)
 		return d
 	}
 	denied := d.deny(d.endpoints, last.why)

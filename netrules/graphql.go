@@ -38,45 +38,70 @@ func (op operation) allowing() policies.Rule { return policies.Rule{Operation: p
 
 func (op operation) String() string { return fmt.Sprintf("the GraphQL %.300s", op.allowing()) }
 
-func graphQLActions(e *policies.Endpoint, plain httpAction, body []byte) (all []action, err error) {
-	inURL := map[string]string{}
-	for key, values := range plain.query {
-		for _, known := range graphQLKeys {
-			if !strings.EqualFold(key, known) {
-				continue
-			}
-			// Servers differ on which they would take.
-			if inURL[key] = values[0]; key != known || len(values) > 1 || plain.method != "GET" {
-				return nil, fmt.Errorf("the parameter %.80q is repeated, in other letter case, or in the URL of a POST", key)
-			}
-		}
-	}
+func graphQLActions(e *policies.Endpoint, plain httpAction, body []byte) ([]action, error) {
+	inURL, err := parametersInURL(plain)
 	switch {
+	case err != nil:
+		return nil, err
 	case plain.method == "GET" && body == nil:
 		return requestedOperations(e, inURL)
 	case plain.method != "POST":
 		return nil, errors.New("GraphQL takes a POST, or a GET without a body")
 	}
 	batch, err := strictjson.Batch(body)
+	if err != nil {
+		return nil, err
+	}
+	var all []action
 	for _, item := range batch {
-		object, err := strictjson.ParseObject(item, graphQLKeys[:]...)
-		parameters := map[string]string{}
-		for _, key := range graphQLKeys {
-			if key == "extensions" && object.Has(key) {
-				parameters[key] = string(object[key])
-			} else if key != "extensions" && err == nil {
-				parameters[key], err = object.Text(key)
-			}
-		}
+		parameters, err := parametersInBody(item)
 		if err != nil {
 			return nil, err
 		}
 		operations, err := requestedOperations(e, parameters)
-		if all = append(all, operations...); err != nil {
+		if err != nil {
 			return nil, err
 		}
+		all = append(all, operations...)
 	}
-	return all, err
+	return all, nil
+}
+
+func parametersInURL(plain httpAction) (map[string]string, error) {
+	parameters := map[string]string{}
+	for key, values := range plain.query {
+		for _, known := range graphQLKeys {
+			if !strings.EqualFold(key, known) {
+				continue
+			}
+			// Servers differ on which they would take.
+			if key != known || len(values) > 1 || plain.method != "GET" {
+				return nil, fmt.Errorf("the parameter %.80q is repeated, in other letter case, or in the URL of a POST", key)
+			}
+			parameters[key] = values[0]
+		}
+	}
+	return parameters, nil
+}
+
+func parametersInBody(item []byte) (map[string]string, error) {
+	object, err := strictjson.ParseObject(item, graphQLKeys[:]...)
+	if err != nil {
+		return nil, err
+	}
+	parameters := map[string]string{}
+	for _, key := range graphQLKeys {
+		switch {
+		case key != "extensions":
+			parameters[key], err = object.Text(key)
+			if err != nil {
+				return nil, err
+			}
+		case object.Has(key):
+			parameters[key] = string(object[key]) // as JSON, which is how a URL carries it
+		}
+	}
+	return parameters, nil
 }
 
 // requestedOperations returns every operation that a server might run: the

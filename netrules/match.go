@@ -79,8 +79,14 @@ func compileRequestRules(e *policies.Endpoint) *requestRules {
 }
 
 func compileRule(source policies.Rule, compile func(globs ...string) patterns) rule {
-	r := rule{Rule: source, path: compileGlob(source.Path, '/'), query: map[string]patterns{},
-		method: compile(source.Method), name: compile(source.Name), fields: compile(source.Fields...)}
+	r := rule{
+		Rule:   source,
+		path:   compileGlob(source.Path, '/'),
+		query:  map[string]patterns{},
+		method: compile(source.Method),
+		name:   compile(source.Name),
+		fields: compile(source.Fields...),
+	}
 	for key, matcher := range source.Query {
 		r.query[key] = compile(matcher.Any...)
 	}
@@ -90,13 +96,18 @@ func compileRule(source policies.Rule, compile func(globs ...string) patterns) r
 	return r
 }
 
+// every reports whether all the items pass the test, as they do if there are none.
+func every[T any](items []T, test func(T) bool) bool {
+	return !slices.ContainsFunc(items, func(item T) bool { return !test(item) })
+}
+
 // holds applies test to values: to all for an allow, to any for a deny. Either
 // way, adding a value to a request never gets it past a rule.
 func holds(values []string, test func(string) bool, deny bool) bool {
 	if deny {
 		return slices.ContainsFunc(values, test)
 	}
-	return !slices.ContainsFunc(values, func(value string) bool { return !test(value) })
+	return every(values, test)
 }
 
 // action is one thing that a request does, as its protocol sees it.
@@ -116,7 +127,8 @@ type httpAction struct {
 
 func (a httpAction) matches(r *rule, deny bool) bool {
 	method := strings.ToUpper(r.Method)
-	if method != "*" && method != a.method && (method != "GET" || a.method != "HEAD") || !r.path.Match(a.path) {
+	methodMatches := method == "*" || method == a.method || (method == "GET" && a.method == "HEAD")
+	if !methodMatches || !r.path.Match(a.path) {
 		return false
 	}
 	for key, allowed := range r.query {

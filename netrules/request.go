@@ -35,7 +35,7 @@ func (r Request) hasBody() bool {
 // checkPathOverride refuses the headers that some frameworks route by, in place of the path.
 func (r Request) checkPathOverride() error {
 	for _, name := range [...]string{"X-Original-Url", "X-Rewrite-Url"} {
-		if !holds(r.Header[name], func(target string) bool { return target == r.Target }, false) {
+		if !every(r.Header[name], func(target string) bool { return target == r.Target }) {
 			return fmt.Errorf("its %s header names another path", name)
 		}
 	}
@@ -70,16 +70,15 @@ func (v Verdict) Passes() bool { return v.Decision == records.Allow || v.Decisio
 // Inspects reports whether each request on the connection must pass
 // DecideRequest, because rules or credentials depend on it.
 func (d Decision) Inspects() bool {
-	return d.Allowed && !d.Raw() && (slices.ContainsFunc(d.matched, (*endpoint).Inspected) || len(d.bindings()) > 0 || d.governed())
+	if !d.Allowed || d.Raw() {
+		return false
+	}
+	return slices.ContainsFunc(d.matched, (*endpoint).Inspected) || len(d.bindings()) > 0 || d.governed()
 }
 
 // Raw reports whether the policy says that the connection need not be HTTP.
 func (d Decision) Raw() bool {
-	return len(d.matched) > 0 && holdsForAll(d.matched, (*endpoint).Raw)
-}
-
-func holdsForAll(endpoints []*endpoint, test func(*endpoint) bool) bool {
-	return !slices.ContainsFunc(endpoints, func(e *endpoint) bool { return !test(e) })
+	return len(d.matched) > 0 && every(d.matched, (*endpoint).Raw)
 }
 
 // DecideRequest judges a request on the connection that d allows.
@@ -98,42 +97,20 @@ func (d Decision) DecideRequest(r Request) Verdict {
 	return d.decideTarget(r, t, err)
 }
 
-// decideTarget judges a request whose target parsed as t, or failed to with err.
-func (d Decision) decideTarget(r Request, t sentTarget, err error) Verdict {
-	j := judgement{d: d, request: r, Verdict: Verdict{Decision: records.Allow, Policies: d.Policies, Path: rawPath(r)}}
-	j.use(d.matched[0])
-	for _, e := range d.matched {
-		if e.Inspected() && !d.Raw() {
-			j.inspected = append(j.inspected, e)
-		}
-	}
+// decideTarget judges a request whose target parsed as t, or failed to with parseErr.
+func (d Decision) decideTarget(r Request, t sentTarget, parseErr error) Verdict {
+	j := d.newJudgement(r)
 	bindings := d.bindings()
-	// Without rules, the path is left as it is unless a credential depends on it.
-	j.Untouched = len(j.inspected) == 0 && !d.governed() && !slices.ContainsFunc(bindings, func(b binding) bool { return b.Path != "" })
+	credentialNeedsPath := slices.ContainsFunc(bindings, func(b binding) bool { return b.Path != "" })
+	j.Untouched = len(j.inspected) == 0 && !d.governed() && !credentialNeedsPath
 	if !j.Untouched {
-		if len(t.Readings) > 0 {
-			j.Path = t.Readings[0]
-		}
-		if err == nil {
-			err = r.checkPathOverride()
-		}
-		if err == nil {
-			err = j.judgeReadings(t)
-		}
-		if err == nil && j.Passes() && d.governed() {
-			err = j.govern(t)
-		}
-		if err != nil {
-			// Even under audit: we cannot say what such a request would do.
-			j.Decision, j.Policies, j.Fix = records.Deny, []string{j.Endpoint.Source}, ""
-			j.Reason = fmt.Sprintf("The request to %s cannot be judged, so it is refused: %v.", j.where(), err)
-		}
-		if j.Passes() {
-			j.Path = t.Sent
-		}
+		j.judgeTarget(t, parseErr)
+	}
+	if !j.Passes() {
+		return j.Verdict
 	}
 	for _, b := range bindings {
-		if j.Passes() && (b.Path == "" || holds(t.Readings, b.rules().scope.Match, false)) {
+		if b.Path == "" || every(t.Readings, b.rules().scope.Match) {
 			j.Credentials = append(j.Credentials, b.credential)
 		}
 	}
@@ -142,7 +119,8 @@ func (d Decision) decideTarget(r Request, t sentTarget, err error) Verdict {
 
 // DecideText judges the client's text messages on the WebSocket that r opened.
 func (d Decision) DecideText(r Request) Verdict {
-	r.Method, r.Header = websocketText, nil
+	r.Method = websocketText
+	r.Header = nil
 	return d.DecideRequest(r)
 }
 
@@ -162,7 +140,62 @@ type judgement struct {
 	pool      []*endpoint // those whose path matches
 }
 
-func (j *judgement) use(e *endpoint) { j.Entry, j.Endpoint = e.entry.name, &e.Endpoint }
+// newJudgement starts from a verdict that allows the request.
+func (d Decision) newJudgement(r Request) *judgement {
+	j := &judgement{d: d, request: r}
+	j.Verdict = Verdict{Decision: records.Allow, Policies: d.Policies, Path: rawPath(r)}
+	j.use(d.matched[0])
+	for _, e := range d.matched {
+		if e.Inspected() && !d.Raw() {
+			j.inspected = append(j.inspected, e)
+		}
+	}
+	return j
+}
+
+func (j *judgement) judgeTarget(t sentTarget, parseErr error) {
+	if len(t.Readings) > 0 {
+		j.Path = t.Readings[0]
+	}
+	err := parseErr
+	if err == nil {
+		err = j.applyRules(t)
+	}
+	if err != nil {
+		// Even under audit: we cannot say what such a request would do.
+		j.denyOutright(j.Endpoint.Source, fmt.Sprintf("The request to %s cannot be judged, so it is refused: %v.", j.where(), err))
+	}
+	if j.Passes() {
+		j.Path = t.Sent
+	}
+}
+
+// applyRules fails if the request cannot be judged.
+func (j *judgement) applyRules(t sentTarget) error {
+	if err := j.request.checkPathOverride(); err != nil {
+		return err
+	}
+	if err := j.judgeReadings(t); err != nil {
+		return err
+	}
+	if j.Passes() && j.d.governed() {
+		return j.govern(t)
+	}
+	return nil
+}
+
+// denyOutright refuses the request even under audit, and offers no fix.
+func (j *judgement) denyOutright(by, reason string) {
+	j.Decision = records.Deny
+	j.Policies = []string{by}
+	j.Reason = reason
+	j.Fix = ""
+}
+
+func (j *judgement) use(e *endpoint) {
+	j.Entry = e.entry.name
+	j.Endpoint = &e.Endpoint
+}
 
 func (j *judgement) where() string { return j.d.connection.Host.withPort(j.d.connection.Port) }
 
@@ -276,8 +309,8 @@ func (j *judgement) choose(path string) (found bool) {
 		if within {
 			j.pool = append(j.pool, e)
 		}
-		near := within || rules.looseScope.Match(flatten(path)) || strings.HasSuffix(e.Path, "/**") && rules.looseScope.Match(flatten(path+"/"))
-		if rank := len(e.Path) - strings.Count(e.Path, "*"); near && rank > best {
+		rank := len(e.Path) - strings.Count(e.Path, "*")
+		if rank > best && (within || e.looselyHolds(path)) {
 			best = rank
 			j.use(e)
 		}
@@ -285,9 +318,20 @@ func (j *judgement) choose(path string) (found bool) {
 	return best >= 0
 }
 
+// looselyHolds reports whether the endpoint's path would match if "*" crossed
+// slashes, and "/a/**" took in "/a" itself.
+func (e *endpoint) looselyHolds(path string) bool {
+	scope := e.rules().looseScope
+	if scope.Match(flatten(path)) {
+		return true
+	}
+	return strings.HasSuffix(e.Path, "/**") && scope.Match(flatten(path+"/"))
+}
+
 // actions returns what the request does. All must be allowed.
 func (j *judgement) actions(plain httpAction) ([]action, error) {
-	r, protocol := j.request, j.Endpoint.Protocol
+	r := j.request
+	protocol := j.Endpoint.Protocol
 	actions := []action{plain}
 	for _, method := range r.methods()[1:] {
 		actions = append(actions, httpAction{method, plain.target})
@@ -320,7 +364,10 @@ func (j *judgement) body(limit int64) (body []byte, err error) {
 		body, err = j.request.Body(limit)
 	}
 	kind, parameters, _ := mime.ParseMediaType(header.Get("Content-Type"))
-	switch charset := strings.ToLower(parameters["charset"]); {
+	charset := strings.ToLower(parameters["charset"])
+	repeated := len(header["Content-Type"]) > 1
+	malformed := kind == "" && header["Content-Type"] != nil
+	switch {
 	case err != nil:
 		return nil, errors.New("its body broke off")
 	case int64(len(body)) > limit:
@@ -329,7 +376,7 @@ func (j *judgement) body(limit int64) (body []byte, err error) {
 		return nil, nil
 	case header["Content-Encoding"] != nil:
 		return nil, errors.New("its body is compressed")
-	case len(header["Content-Type"]) > 1 || kind == "" && header["Content-Type"] != nil || charset != "" && charset != "utf-8":
+	case repeated || malformed || (charset != "" && charset != "utf-8"):
 		return nil, errors.New("its Content-Type is repeated or malformed, or names a charset other than UTF-8")
 	// One body can be both valid JSON and a form that says something else.
 	case !strings.Contains(kind, "json") && (j.Endpoint.Protocol == policies.GraphQL || strings.HasPrefix(kind, "multipart/")):
@@ -354,7 +401,9 @@ func (j *judgement) find(a action, deny bool) *rule {
 }
 
 func (j *judgement) refuse(by []string, reason string) {
-	j.Decision, j.Policies, j.Reason = records.Deny, by, reason
+	j.Decision = records.Deny
+	j.Policies = by
+	j.Reason = reason
 	if len(by) == 0 {
 		j.Policies = []string{j.Endpoint.Source}
 	}
@@ -385,7 +434,9 @@ func (j *judgement) fix(a action) string {
 		return ""
 	}
 	spec := *j.Endpoint
-	spec.Access, spec.DenyRules, spec.Rules = "", nil, []policies.AllowRule{{Allow: a.allowing()}}
+	spec.Access = ""
+	spec.DenyRules = nil
+	spec.Rules = []policies.AllowRule{{Allow: a.allowing()}}
 	if spec.MCP != nil {
 		spec.MCP = &policies.MCPOptions{MaxBodyBytes: spec.MCP.MaxBodyBytes, StrictToolNames: spec.MCP.StrictToolNames}
 	}

@@ -73,7 +73,8 @@ func rpcActions(e *policies.Endpoint, plain httpAction, header textproto.MIMEHea
 		case m.Method == "" && !mcp:
 			return nil, errors.New("it is a response, and only a server sends those")
 		case mcp:
-			if call.tool, err = checkMCP(e, m, header); err != nil {
+			call.tool, err = checkMCP(e, m, header)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -91,14 +92,16 @@ func checkMCP(e *policies.Endpoint, m jsonrpc.Message, header textproto.MIMEHead
 		return "", err
 	}
 	// A gateway may route by these and never read the body.
-	if !holds(header["Mcp-Method"], func(text string) bool { return text == m.Method }, false) ||
-		subject != "" && !holds(header["Mcp-Name"], func(text string) bool { return jsonrpc.HeaderText(text) == subject }, false) {
+	methodAgrees := every(header["Mcp-Method"], func(text string) bool { return text == m.Method })
+	nameAgrees := subject == "" || every(header["Mcp-Name"], func(text string) bool { return jsonrpc.HeaderText(text) == subject })
+	if !methodAgrees || !nameAgrees {
 		return "", errors.New("its Mcp-Method or Mcp-Name header differs from its body")
 	}
 	if m.Method != jsonrpc.ToolsCall {
 		return "", nil
 	}
-	const maxNameBytes, nameCharacters = 128, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
+	const maxNameBytes = 128
+	const nameCharacters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
 	if e.StrictToolNames() && (len(subject) > maxNameBytes || strings.Trim(subject, nameCharacters) != "") {
 		return "", fmt.Errorf("the tool name %.200q is not 1 to %d letters, digits and _.-", subject, maxNameBytes)
 	}

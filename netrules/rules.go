@@ -68,35 +68,55 @@ func (r *Rules) Recompile(p *policies.Policy) (*Rules, error) {
 	if p == nil {
 		return nil, errors.New("compile network rules: no policy")
 	}
-	known, workdir, home := maps.Clone(r.known), r.workdir, r.home
-	if known == nil {
-		known = map[string]binary{}
+	next := &Rules{
+		workdir:  r.workdir,
+		home:     r.home,
+		known:    map[string]binary{},
+		forbids:  r.forbids,
+		readOnly: p.Within != nil && !p.Within.Can(policies.NetworkWrite),
 	}
-	r = &Rules{workdir: workdir, home: home, known: known, forbids: r.forbids, readOnly: p.Within != nil && !p.Within.Can(policies.NetworkWrite)}
+	maps.Copy(next.known, r.known)
 	for _, source := range p.Network {
-		e := &entry{key: source.Key, name: source.Name}
-		for _, spec := range source.Endpoints {
-			compiled, err := r.compileEndpoint(spec, e)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", spec.Source, err)
-			}
-			e.endpoints = append(e.endpoints, compiled)
+		if err := next.addEntry(source); err != nil {
+			return nil, err
 		}
-		for _, path := range source.Binaries {
-			b, ok := known[path.Text]
-			if !ok {
-				var err error
-				if b, err = compileBinary(path, workdir, home); err != nil {
-					return nil, fmt.Errorf("%s: %w", path.Source, err)
-				}
-			}
-			known[path.Text], b.source = b, path
-			e.binaries = append(e.binaries, b)
-		}
-		r.warnings = append(r.warnings, e.binaryWarnings(workdir)...)
-		r.entries = append(r.entries, e)
 	}
-	return r, errors.Join(r.compileCredentials(p.Credentials), r.compileServers(p.ToolPolicy.Servers))
+	return next, errors.Join(next.compileCredentials(p.Credentials), next.compileServers(p.ToolPolicy.Servers))
+}
+
+func (r *Rules) addEntry(source policies.Entry) error {
+	e := &entry{key: source.Key, name: source.Name}
+	for _, spec := range source.Endpoints {
+		compiled, err := r.compileEndpoint(spec, e)
+		if err != nil {
+			return fmt.Errorf("%s: %w", spec.Source, err)
+		}
+		e.endpoints = append(e.endpoints, compiled)
+	}
+	for _, path := range source.Binaries {
+		b, err := r.binaryAt(path)
+		if err != nil {
+			return fmt.Errorf("%s: %w", path.Source, err)
+		}
+		e.binaries = append(e.binaries, b)
+	}
+	r.warnings = append(r.warnings, e.binaryWarnings(r.workdir)...)
+	r.entries = append(r.entries, e)
+	return nil
+}
+
+// binaryAt compiles a listed path the first time that the run meets it.
+func (r *Rules) binaryAt(path policies.Path) (binary, error) {
+	if b, ok := r.known[path.Text]; ok {
+		b.source = path
+		return b, nil
+	}
+	b, err := compileBinary(path, r.workdir, r.home)
+	if err != nil {
+		return binary{}, err
+	}
+	r.known[path.Text] = b
+	return b, nil
 }
 
 func (r *Rules) compileEndpoint(spec policies.Endpoint, owner *entry) (*endpoint, error) {
@@ -175,5 +195,11 @@ func (e *endpoint) names(h Host) bool {
 }
 
 func (e *endpoint) matches(h Host, port uint16) bool {
-	return slices.Contains(e.Ports, port) && (e.names(h) || e.Host == "" && h.text != "" && !h.local())
+	if !slices.Contains(e.Ports, port) {
+		return false
+	}
+	if e.Host == "" { // allowed_ips alone decides, once the host has been resolved
+		return h.text != "" && !h.local()
+	}
+	return e.names(h)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/sandboxd/sandboxd/internal/base/jsonrpc"
 	"github.com/sandboxd/sandboxd/policies"
-	"github.com/sandboxd/sandboxd/records"
 )
 
 // maxCallBytes bounds the body of a request to an MCP server in tool_policy.servers.
@@ -68,7 +67,8 @@ func (r *Rules) serverFor(c Connection, path string) (found *server) {
 			rank = len(s.Path)
 		}
 		if rank > best && slices.Contains(s.Ports, c.Port) && (s.names(c.Host) || s.exact.Is(c.Host.text)) {
-			found, best = &r.servers[i], rank
+			found = &r.servers[i]
+			best = rank
 		}
 	}
 	return found
@@ -104,9 +104,8 @@ func (j *judgement) govern(t sentTarget) error {
 		// Both must pass: a server may answer it as a plain GET, and otherwise it is no mere read.
 		methods = append(methods, "WEBSOCKET")
 	}
-	if j.d.rules.readOnly && !holds(methods, policies.ReadsOnly, false) {
-		j.Decision, j.Policies, j.Fix = records.Deny, []string{"tools"}, ""
-		j.Reason = fmt.Sprintf("The tool declares network_read and not network_write, so it may send only GET, HEAD and OPTIONS to %s.", j.where())
+	if j.d.rules.readOnly && !every(methods, policies.ReadsOnly) {
+		j.denyOutright("tools", fmt.Sprintf("The tool declares network_read and not network_write, so it may send only GET, HEAD and OPTIONS to %s.", j.where()))
 		return nil
 	}
 	s := j.d.rules.serverFor(j.d.connection, t.Readings[0])
@@ -127,23 +126,49 @@ func (j *judgement) govern(t sentTarget) error {
 	if !t.EncodedSlash {
 		j.Governed.Paths = t.everyPath()
 	}
-	if !s.mcp {
-		return nil
+	if s.mcp {
+		return j.governMCP(s, t)
 	}
+	return nil
+}
+
+// governMCP finds the tool calls in a request to an MCP server.
+func (j *judgement) governMCP(s *server, t sentTarget) error {
 	body, err := j.body(maxCallBytes)
 	if j.request.Upgrade {
-		err = errors.New("tool calls on a WebSocket could not be judged")
+		return errors.New("tool calls on a WebSocket could not be judged")
 	}
-	// The protocol's own requests: a message, the server's stream, and the end of a session.
-	own := body != nil && methods[0] == "POST" || body == nil && (methods[0] == "GET" || methods[0] == "DELETE")
-	if own && len(methods) == 1 && len(t.Readings) == 1 && strings.TrimSuffix(t.Readings[0], "/") == s.Path {
-		j.Governed.Methods = nil
-	}
-	if err != nil || body == nil {
+	if err != nil {
 		return err
 	}
+	atServersPath := len(t.Readings) == 1 && strings.TrimSuffix(t.Readings[0], "/") == s.Path
+	if atServersPath && isMCPsOwn(j.Governed.Methods, body) {
+		j.Governed.Methods = nil
+	}
+	if body == nil {
+		return nil
+	}
 	// Whatever the path, as the server may answer on several.
+	return j.collectToolCalls(body)
+}
+
+// isMCPsOwn reports whether a request is one that the protocol defines: a
+// message, the server's stream, or the end of a session.
+func isMCPsOwn(methods []string, body []byte) bool {
+	if len(methods) != 1 {
+		return false
+	}
+	if body != nil {
+		return methods[0] == "POST"
+	}
+	return methods[0] == "GET" || methods[0] == "DELETE"
+}
+
+func (j *judgement) collectToolCalls(body []byte) error {
 	messages, err := jsonrpc.Parse(body)
+	if err != nil {
+		return err
+	}
 	for _, m := range messages {
 		tool, err := checkMCP(j.Endpoint, m, j.request.Header)
 		if err != nil {
@@ -153,5 +178,5 @@ func (j *judgement) govern(t sentTarget) error {
 			j.Governed.Calls = append(j.Governed.Calls, ToolCall{tool, m.Arguments()})
 		}
 	}
-	return err
+	return nil
 }

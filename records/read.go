@@ -43,18 +43,13 @@ func Read(r io.Reader) iter.Seq2[Record, error] {
 		for number := 1; ; number++ {
 			var err error
 			line, err = readLine(in, line[:0])
-			switch {
-			case err != nil && !errors.Is(err, io.EOF):
+			terminated := err == nil
+			if !terminated && !errors.Is(err, io.EOF) {
 				yield(Record{}, err)
 				return
-			case len(line) > maxLineBytes:
-				if !yield(Record{}, &LineError{number, "longer than 8 MiB"}) {
-					return
-				}
-			case !yieldLine(bytes.TrimSpace(line), number, err == nil, yield):
-				return
 			}
-			if err != nil {
+			wantsMore := yieldLine(line, number, terminated, yield)
+			if !wantsMore || !terminated {
 				return
 			}
 		}
@@ -75,6 +70,10 @@ func readLine(in *bufio.Reader, line []byte) ([]byte, error) {
 }
 
 func yieldLine(line []byte, number int, terminated bool, yield func(Record, error) bool) bool {
+	if len(line) > maxLineBytes {
+		return yield(Record{}, &LineError{number, "longer than 8 MiB"})
+	}
+	line = bytes.TrimSpace(line)
 	if len(line) == 0 {
 		return true
 	}
@@ -96,7 +95,8 @@ func yieldLine(line []byte, number int, terminated bool, yield func(Record, erro
 // lastObject returns where the object that ends line starts, or -1. It scans
 // backwards because a tear may be inside a string, which hides what follows.
 func lastObject(line []byte) int {
-	depth, quoted := 0, false
+	depth := 0
+	quoted := false
 	for i := len(line) - 1; i >= 0; i-- {
 		switch c := line[i]; {
 		case c == '"':
@@ -107,7 +107,8 @@ func lastObject(line []byte) int {
 		case c == '}':
 			depth++
 		case c == '{':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i
 			}
 		}

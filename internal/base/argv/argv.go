@@ -29,7 +29,8 @@ func Split(word string) (parts []Part) {
 			word = rest
 		} else if name, rest := cutName(word, "{", "}"); name != "" {
 			flush()
-			parts, word = append(parts, Part{Name: name}), rest
+			parts = append(parts, Part{Name: name})
+			word = rest
 		} else {
 			text.WriteByte(word[0])
 			word = word[1:]
@@ -53,7 +54,8 @@ func cutName(word, open, shut string) (name, rest string) {
 
 // NextIsScript reports whether the word after these would be a shell's -c script.
 func NextIsScript(words []string) bool {
-	shell, command := "", false
+	shell := ""
+	wantsScript := false
 	for i, word := range words {
 		switch {
 		case shell == "":
@@ -61,12 +63,19 @@ func NextIsScript(words []string) bool {
 				shell = name
 			}
 		case isOption(word):
-			command = command || asksForScript(shell, word)
-		case command && (!isOption(words[i-1]) || !strings.HasSuffix(strings.ToLower(words[i-1]), "o")): // -o takes a word
-			shell, command = "", false
+			wantsScript = wantsScript || asksForScript(shell, word)
+		case wantsScript && !takesWord(words[i-1]):
+			// This word is the script. Another shell may follow it.
+			shell = ""
+			wantsScript = false
 		}
 	}
-	return command
+	return wantsScript
+}
+
+// takesWord reports whether a word is an option such as -o, whose value follows it.
+func takesWord(word string) bool {
+	return isOption(word) && strings.HasSuffix(strings.ToLower(word), "o")
 }
 
 func isOption(word string) bool { return strings.HasPrefix(word, "-") || strings.HasPrefix(word, "+") }

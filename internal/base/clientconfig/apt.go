@@ -35,7 +35,8 @@ func (r *reader) apt(dir string) Config {
 
 // stanzaURIs reads the deb822 form of sources.
 func stanzaURIs(text string) (uris []string) {
-	fields, key := map[string][]string{}, ""
+	fields := map[string][]string{}
+	key := "" // of the field that an indented line continues
 	for line := range strings.Lines(text + "\n\n") {
 		switch {
 		case line[0] == '#':

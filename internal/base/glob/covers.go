@@ -54,7 +54,8 @@ func steps(segments []segment) []step {
 // embeds reports whether the steps of outer can take those of inner, in order.
 func embeds(outer, inner []step, covers func(outer, inner string) bool) bool {
 	// taken[j] means that the steps of outer so far can take inner[:j].
-	taken, next := make([]bool, len(inner)+1), make([]bool, len(inner)+1)
+	taken := make([]bool, len(inner)+1)
+	next := make([]bool, len(inner)+1)
 	taken[0] = true
 	for i, out := range outer {
 		clear(next)
@@ -69,7 +70,8 @@ func embeds(outer, inner []step, covers func(outer, inner string) bool) bool {
 				next[j+2] = true // both sides stand for at least one unit
 			}
 		}
-		if taken, next = next, taken; !slices.Contains(taken, true) {
+		taken, next = next, taken
+		if !slices.Contains(taken, true) {
 			return false
 		}
 	}
@@ -96,7 +98,8 @@ func characters(glob string) (all []step) {
 			end++
 		}
 		token := glob[i:end]
-		all, i = push(all, step{text: token, one: token == "?", many: token == "*"}), end
+		all = push(all, step{text: token, one: token == "?", many: token == "*"})
+		i = end
 	}
 	return all
 }

@@ -70,25 +70,27 @@ func (p Pattern) Match(name string) bool {
 // matchSegments backtracks only to the latest "**", so that a name chosen by
 // the tool costs at most len(segments) * len(parts) comparisons.
 func matchSegments(segments []segment, parts []string) bool {
-	s, p := 0, 0
-	retryS, retryP := -1, 0
-	for p < len(parts) {
+	type place struct{ segment, part int }
+	var at place
+	retry := place{segment: -1} // just after the latest "**"
+	for at.part < len(parts) {
+		segmentsLeft := at.segment < len(segments)
 		switch {
-		case s < len(segments) && segments[s].deep:
-			s++
-			retryS, retryP = s, p
-		case s < len(segments) && doublestar.MatchUnvalidated(segments[s].glob, parts[p]):
-			s++
-			p++
-		case retryS >= 0:
-			retryP++
-			s, p = retryS, retryP
+		case segmentsLeft && segments[at.segment].deep:
+			at.segment++
+			retry = at
+		case segmentsLeft && doublestar.MatchUnvalidated(segments[at.segment].glob, parts[at.part]):
+			at.segment++
+			at.part++
+		case retry.segment >= 0:
+			retry.part++ // the "**" takes one more part
+			at = retry
 		default:
 			return false
 		}
 	}
 	// A final "**" that is left over has had no segment, and it needs one.
-	return s == len(segments)
+	return at.segment == len(segments)
 }
 
 // hideSlashes keeps doublestar from dividing a dot-separated segment at "/".
@@ -118,8 +120,10 @@ func CutDir(pattern string) (dir, rest string) {
 		} else if strings.IndexByte(special, pattern[i]) >= 0 {
 			break
 		}
-		if literal = append(literal, pattern[i]); pattern[i] == '/' {
-			dir, rest = string(literal), pattern[i+1:]
+		literal = append(literal, pattern[i])
+		if pattern[i] == '/' {
+			dir = string(literal)
+			rest = pattern[i+1:]
 		}
 	}
 	return dir, rest
@@ -170,7 +174,8 @@ func tokenEnd(pattern string, i int) int {
 func split(pattern string, separator byte) []segment {
 	var segments []segment
 	var current strings.Builder
-	start, previous := 0, ""
+	start := 0 // of the current segment
+	previous := ""
 	finish := func(end int) {
 		segments = append(segments, segment{glob: hideSlashes(current.String()), deep: pattern[start:end] == "**"})
 		current.Reset()
@@ -209,17 +214,22 @@ func ExpandBraces(pattern string) ([]string, error) {
 }
 
 func firstBraces(pattern string) (before string, options []string, after string) {
-	depth, start := 0, 0
+	depth := 0
+	start := 0 // of the current option
 	for i := 0; i < len(pattern); i = tokenEnd(pattern, i) {
 		switch c := pattern[i]; {
 		case c == '{':
-			if depth++; depth == 1 {
-				before, start = pattern[:i], i+1
+			depth++
+			if depth == 1 {
+				before = pattern[:i]
+				start = i + 1
 			}
 		case c == ',' && depth == 1:
-			options, start = append(options, pattern[start:i]), i+1
+			options = append(options, pattern[start:i])
+			start = i + 1
 		case c == '}' && depth > 0:
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return before, append(options, pattern[start:i]), pattern[i+1:]
 			}
 		}

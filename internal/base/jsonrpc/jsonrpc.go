@@ -32,7 +32,8 @@ func Parse(data []byte) ([]Message, error) {
 	}
 	messages := make([]Message, len(batch))
 	for i, item := range batch {
-		if messages[i], err = parseMessage(item); err != nil {
+		messages[i], err = parseMessage(item)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -44,15 +45,18 @@ func parseMessage(data []byte) (m Message, err error) {
 	if err != nil {
 		return m, err
 	}
-	if m.ID = o["id"]; o.Has("params") {
+	m.ID = o["id"]
+	if o.Has("params") {
 		m.Params = o["params"]
 	}
 	version, _ := o.Text("jsonrpc")
 	m.Method, err = o.Text("method")
-	switch answers := o["result"] != nil || o["error"] != nil; {
+	isResponse := o["result"] != nil || o["error"] != nil
+	isCall := o["method"] != nil
+	switch {
 	case version != "2.0":
 		return m, errors.New(`jsonrpc must be "2.0"`)
-	case answers == (o["method"] != nil) || !answers && m.Method == "":
+	case isResponse == isCall, isCall && m.Method == "":
 		return m, cmp.Or(err, errors.New("a message needs either a method, or a result or error"))
 	case strings.ContainsFunc(m.Method, unicode.IsControl):
 		return m, errors.New("the method holds a control character")
@@ -66,14 +70,16 @@ func (m Message) Subject() (string, error) {
 	var params strictjson.Object
 	if m.Params != nil {
 		var err error
-		if params, err = strictjson.ParseObject(m.Params, "name", "uri", "arguments"); err != nil {
+		params, err = strictjson.ParseObject(m.Params, "name", "uri", "arguments")
+		if err != nil {
 			return "", fmt.Errorf("params: %w", err)
 		}
 	}
 	var key string
 	switch m.Method {
 	case ToolsCall, "prompts/get":
-		if key = "name"; params.Has("arguments") && params["arguments"][0] != '{' {
+		key = "name"
+		if params.Has("arguments") && params["arguments"][0] != '{' {
 			return "", errors.New("params.arguments must be an object")
 		}
 	case "resources/read", "resources/subscribe", "resources/unsubscribe":

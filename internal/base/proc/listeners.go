@@ -40,8 +40,13 @@ func listenersByNetlink() ([]Listener, error) {
 	}
 	defer unix.Close(fd)
 	// An nlmsghdr and an inet_diag_req, the request that covers both families.
-	const getSockets, requestSize, replySize = 18, unix.SizeofNlMsghdr + 60, 72
-	order, request := binary.NativeEndian, make([]byte, requestSize)
+	const (
+		getSockets  = 18
+		requestSize = unix.SizeofNlMsghdr + 60
+		replySize   = 72
+	)
+	order := binary.NativeEndian
+	request := make([]byte, requestSize)
 	order.PutUint32(request, requestSize)
 	order.PutUint16(request[4:], getSockets)
 	order.PutUint16(request[6:], unix.NLM_F_REQUEST|unix.NLM_F_DUMP)

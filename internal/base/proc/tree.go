@@ -28,7 +28,8 @@ func (t Tree) Has(pid int) bool {
 			if stat.Parent == int(t) {
 				return true
 			}
-			if at = stat.Parent; at <= 1 {
+			at = stat.Parent
+			if at <= 1 {
 				return false
 			}
 		}

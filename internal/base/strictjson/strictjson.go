@@ -25,7 +25,8 @@ func Check(data []byte) error {
 	for i := 0; i < len(data); i++ {
 		switch data[i] {
 		case '{', '[':
-			if open = append(open, nil); len(open) > maxDepth {
+			open = append(open, nil)
+			if len(open) > maxDepth {
 				return fmt.Errorf("it is nested more than %d deep", maxDepth)
 			}
 		case '}', ']':

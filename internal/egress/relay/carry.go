@@ -82,7 +82,9 @@ func (o *opening) Read(p []byte) (int, error) {
 	n, err := o.tool.Read(p)
 	o.held.Write(p[:n])
 	o.total += n
-	o.broken = o.broken || err != nil && !errors.Is(err, io.EOF)
+	if err != nil && !errors.Is(err, io.EOF) {
+		o.broken = true
+	}
 	return n, err
 }
 
@@ -103,8 +105,16 @@ func Reset(conn *net.TCPConn) {
 }
 
 func startsAsTLS(stream *bufio.Reader) bool {
-	const firstType, alert, handshake, lastType = 0x14, 0x15, 0x16, 0x17
-	const majorVersion, alertBytes, clientHello = 3, 2, 1
+	const (
+		firstType = 0x14
+		alert     = 0x15
+		handshake = 0x16
+		lastType  = 0x17
+
+		majorVersion = 3
+		alertBytes   = 2
+		clientHello  = 1
+	)
 	// Any record type counts: servers skip an alert that precedes the hello.
 	if start, err := stream.Peek(1); err != nil || start[0] < firstType || start[0] > lastType {
 		return false
@@ -116,7 +126,9 @@ func startsAsTLS(stream *bufio.Reader) bool {
 	// Servers ignore a record's version, so an odd one must not evade the check.
 	// The rest has to fit then, as other protocols start with a length.
 	length := binary.BigEndian.Uint16(start[3:])
-	return start[1] == majorVersion || start[0] == alert && length == alertBytes || start[0] == handshake && start[5] == clientHello
+	isAlert := start[0] == alert && length == alertBytes
+	isHello := start[0] == handshake && start[5] == clientHello
+	return start[1] == majorVersion || isAlert || isHello
 }
 
 // checkOpening judges the server name if the stream starts as TLS.

@@ -91,7 +91,8 @@ func (d Dialer) checkedAddresses(ctx context.Context, host netrules.Host, allowe
 	case allowed.Local():
 		addrs = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 	default:
-		if addrs, err = d.lookup(ctx, host.String()); err != nil {
+		addrs, err = d.lookup(ctx, host.String())
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -116,7 +117,8 @@ func (d Dialer) Recheck(conn *net.TCPConn, allowed netrules.Decision) netrules.D
 		return allowed
 	}
 	_, pinned := d.Pins[allowed.Connection().Host]
-	return allowed.CheckAddresses([]netip.Addr{conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()}, pinned)
+	reached := conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
+	return allowed.CheckAddresses([]netip.Addr{reached}, pinned)
 }
 
 func (d Dialer) lookup(ctx context.Context, name string) ([]netip.Addr, error) {
@@ -135,7 +137,8 @@ func (d Dialer) dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) 
 	if len(addrs) == 1 {
 		return dial(addrs[0])
 	}
-	won, failed := make(chan *net.TCPConn), make(chan error, len(addrs))
+	won := make(chan *net.TCPConn)
+	failed := make(chan error, len(addrs))
 	attempt := func(addr netip.Addr, lease *descriptors.Lease) {
 		defer lease.Release()
 		conn, err := dial(addr)

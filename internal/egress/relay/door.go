@@ -69,9 +69,9 @@ func Blocks(fd int) bool {
 	return flags&unix.O_NONBLOCK == 0
 }
 
-// knock starts connecting the tool's socket to a port of ours. IPv6 sockets
+// startConnecting starts connecting the tool's socket to a port of ours. IPv6 sockets
 // use the mapped address, since many containers have no ::1.
-func knock(sock, port int) error {
+func startConnecting(sock, port int) error {
 	var to unix.Sockaddr = &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}
 	if family, _ := unix.GetsockoptInt(sock, unix.SOL_SOCKET, unix.SO_DOMAIN); family == unix.AF_INET6 {
 		_ = unix.SetsockoptInt(sock, unix.SOL_IPV6, unix.IPV6_V6ONLY, 0)
@@ -105,21 +105,35 @@ func asConn(file *os.File) (*net.TCPConn, error) {
 func (d *Door) Join(sock int) (*net.TCPConn, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.listener == nil {
-		listener, port, err := loopbackSocket(0)
-		if err != nil {
-			return nil, err
-		}
-		if err := unix.Listen(int(listener.Fd()), unix.SOMAXCONN); err != nil {
-			listener.Close()
-			return nil, err
-		}
-		d.listener, d.port = listener, port
-	}
-	if err := knock(sock, d.port); err != nil {
+	if err := d.listenOnce(); err != nil {
 		return nil, err
 	}
-	listener, expected := int(d.listener.Fd()), LocalAddress(sock)
+	if err := startConnecting(sock, d.port); err != nil {
+		return nil, err
+	}
+	return d.acceptFrom(LocalAddress(sock))
+}
+
+func (d *Door) listenOnce() error {
+	if d.listener != nil {
+		return nil
+	}
+	listener, port, err := loopbackSocket(0)
+	if err != nil {
+		return err
+	}
+	if err := unix.Listen(int(listener.Fd()), unix.SOMAXCONN); err != nil {
+		listener.Close()
+		return err
+	}
+	d.listener = listener
+	d.port = port
+	return nil
+}
+
+// acceptFrom waits for one connection, and closes any stranger's that comes first.
+func (d *Door) acceptFrom(expected netip.AddrPort) (*net.TCPConn, error) {
+	listener := int(d.listener.Fd())
 	for deadline := time.Now().Add(handshakeTimeout); time.Now().Before(deadline); {
 		fd, from, err := unix.Accept4(listener, unix.SOCK_CLOEXEC)
 		switch {
@@ -148,10 +162,11 @@ func (d *Door) Close() {
 
 // Held is a connection attempt kept in progress while the upstream is dialled,
 // so that an event loop sees what it would on a real network. The tool's SYN
-// went to a listener that drops everything; twin shares that listener's port.
+// went to a listener that drops everything.
 type Held struct {
-	sock       int
-	hole, twin *os.File
+	sock int      // the tool's
+	hole *os.File // that listener
+	twin *os.File // shares its port, and becomes our end
 }
 
 // Hold starts connecting the tool's socket without letting it finish.
@@ -165,8 +180,9 @@ func Hold(sock int) (*Held, error) {
 		hole.Close()
 		return nil, err
 	}
-	if err = listenFull(int(hole.Fd()), port); err == nil {
-		err = knock(sock, port)
+	err = listenFull(int(hole.Fd()), port)
+	if err == nil {
+		err = startConnecting(sock, port)
 	}
 	if err != nil {
 		hole.Close()
@@ -184,7 +200,7 @@ func listenFull(listener, port int) error {
 		return err
 	}
 	defer filler.Close()
-	if err := errors.Join(unix.Listen(listener, 1), knock(int(filler.Fd()), port)); err != nil {
+	if err := errors.Join(unix.Listen(listener, 1), startConnecting(int(filler.Fd()), port)); err != nil {
 		return err
 	}
 	if !await(listener, unix.POLLIN, handshakeTimeout) {
@@ -196,7 +212,8 @@ func listenFull(listener, port int) error {
 // Join completes the attempt at once, by TCP's simultaneous open, and returns our end.
 func (h *Held) Join() (*net.TCPConn, error) {
 	defer h.hole.Close()
-	twin, tool := int(h.twin.Fd()), LocalAddress(h.sock)
+	twin := int(h.twin.Fd())
+	tool := LocalAddress(h.sock)
 	err := error(unix.ECONNABORTED)
 	if tool.Addr().Is4() {
 		err = unix.Connect(twin, &unix.SockaddrInet4{Addr: tool.Addr().As4(), Port: int(tool.Port())})

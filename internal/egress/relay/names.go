@@ -53,9 +53,12 @@ func NewNames(rules *netrules.Rules) *Names {
 func (n *Names) Use(rules *netrules.Rules) { n.rules.Store(rules) }
 
 func synthetic(index uint32) (v4, v6 netip.Addr) {
-	a, b, c := byte(index>>16)&1, byte(index>>8), byte(index)
-	return netip.AddrFrom4([4]byte{198, 18 + a, b, c}),
-		netip.AddrFrom16([16]byte{0xfd, 0x73, 0x62, 0x78, 13: a, 14: b, 15: c})
+	high := byte(index>>16) & 1
+	middle := byte(index >> 8)
+	low := byte(index)
+	v4 = netip.AddrFrom4([4]byte{198, 18 + high, middle, low})
+	v6 = netip.AddrFrom16([16]byte{0xfd, 0x73, 0x62, 0x78, 13: high, 14: middle, 15: low})
+	return v4, v6
 }
 
 func (n *Names) assign(host netrules.Host) uint32 {
@@ -71,7 +74,8 @@ func (n *Names) assign(host netrules.Host) uint32 {
 	}
 	index := n.issued%addressSpace + 1
 	n.issued++
-	n.indexes[host], n.hosts[index] = index, host
+	n.indexes[host] = index
+	n.hosts[index] = host
 	return index
 }
 
@@ -121,7 +125,8 @@ func (n *Names) Answer(query []byte) []byte {
 	case err != nil || question.Type == dnsmessage.TypePTR:
 		reply.RCode = dnsmessage.RCodeNameError
 	case question.Type == dnsmessage.TypeA || question.Type == dnsmessage.TypeAAAA:
-		v4, v6 := netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()
+		v4 := netip.AddrFrom4([4]byte{127, 0, 0, 1})
+		v6 := netip.IPv6Loopback()
 		if name := host.String(); name != "localhost" && (!strings.HasSuffix(name, ".localhost") || n.rules.Load().Names(host)) {
 			v4, v6 = synthetic(n.assign(host))
 		}

@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	httpPort, httpsPort = 80, 443
-	maxProxyReplyBytes  = 16 << 10
+	httpPort           = 80
+	httpsPort          = 443
+	maxProxyReplyBytes = 16 << 10
 	// proxiedLookup is how long a name gets to resolve here, where often none does.
 	proxiedLookup = 2 * time.Second
 )
@@ -59,10 +60,10 @@ type Route struct {
 // Route picks the proxy. The port stands in for the scheme, which is not known yet.
 func (d Dialer) Route(allowed netrules.Decision) (Route, error) {
 	conn := allowed.Connection()
-	for _, scheme := range [...]string{"https", "http"} {
-		if d.Proxy == nil || allowed.Local() || conn.Port == httpPort && scheme == "https" || conn.Port == httpsPort && scheme == "http" {
-			continue
-		}
+	if d.Proxy == nil || allowed.Local() {
+		return Route{}, nil
+	}
+	for _, scheme := range likelySchemes(conn.Port) {
 		proxy, err := d.Proxy(&http.Request{URL: &url.URL{Scheme: scheme, Host: joinPort(conn.Host.String(), conn.Port)}})
 		switch {
 		// Neither message quotes the variable, which may hold a password.
@@ -71,46 +72,81 @@ func (d Dialer) Route(allowed netrules.Decision) (Route, error) {
 		case proxy != nil && proxy.Scheme != "http":
 			return Route{}, ProxyError{fmt.Errorf("the proxy's scheme is %q, and only http is supported", proxy.Scheme)}
 		case proxy != nil:
-			return Route{proxy, conn.Port == httpPort && !allowed.Raw() && !allowed.BindsAddresses()}, nil
+			forwards := conn.Port == httpPort && !allowed.Raw() && !allowed.BindsAddresses()
+			return Route{Proxy: proxy, Forwards: forwards}, nil
 		}
 	}
 	return Route{}, nil
+}
+
+func likelySchemes(port uint16) []string {
+	switch port {
+	case httpPort:
+		return []string{"http"}
+	case httpsPort:
+		return []string{"https"}
+	}
+	return []string{"https", "http"}
 }
 
 func joinPort(host string, port uint16) string {
 	return net.JoinHostPort(host, strconv.Itoa(int(port)))
 }
 
-// dialThrough names the host to the proxy, whose own rules go by name. Under
-// allowed_ips it names the address that was checked.
 func (d Dialer) dialThrough(ctx context.Context, route Route, host netrules.Host, port uint16, allowed netrules.Decision) (*net.TCPConn, error) {
-	target := host.String()
-	if bound := allowed.BindsAddresses(); bound || !allowed.NamesExactly() {
-		lookup, cancel := context.WithTimeout(ctx, proxiedLookup)
-		defer cancel()
-		switch addrs, err := d.checkedAddresses(lookup, host, allowed); {
-		case errors.As(err, new(Denied)) || err != nil && bound:
-			return nil, err
-		case bound:
-			target = addrs[0].Unmap().String()
-		}
-	}
-	address := route.Proxy.Host
-	if route.Proxy.Port() == "" {
-		address = joinPort(route.Proxy.Hostname(), httpPort)
-	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if err == nil && !route.Forwards {
-		stop := context.AfterFunc(ctx, func() { conn.Close() })
-		if err = openTunnel(conn, route.Proxy, joinPort(target, port)); !stop() || err != nil {
-			conn.Close()
-			err = cmp.Or(err, ctx.Err())
-		}
-	}
+	name, err := d.nameForProxy(ctx, host, allowed)
 	if err != nil {
-		return nil, ProxyError{fmt.Errorf("the proxy at %s did not connect to %s: %w", address, joinPort(target, port), err)}
+		return nil, err
+	}
+	target := joinPort(name, port)
+	conn, err := route.open(ctx, target)
+	if err != nil {
+		return nil, ProxyError{fmt.Errorf("the proxy at %s did not connect to %s: %w", route.proxyAddress(), target, err)}
 	}
 	return conn.(*net.TCPConn), nil
+}
+
+// nameForProxy returns the host, since the proxy's own rules go by name. Under
+// allowed_ips it returns the address that was checked.
+func (d Dialer) nameForProxy(ctx context.Context, host netrules.Host, allowed netrules.Decision) (string, error) {
+	bound := allowed.BindsAddresses()
+	if !bound && allowed.NamesExactly() {
+		return host.String(), nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, proxiedLookup)
+	defer cancel()
+	addrs, err := d.checkedAddresses(ctx, host, allowed)
+	_, denied := errors.AsType[Denied](err)
+	switch {
+	case denied, bound && err != nil:
+		return "", err
+	case bound:
+		return addrs[0].Unmap().String(), nil
+	}
+	return host.String(), nil
+}
+
+func (r Route) proxyAddress() string {
+	if r.Proxy.Port() == "" {
+		return joinPort(r.Proxy.Hostname(), httpPort)
+	}
+	return r.Proxy.Host
+}
+
+// open connects to the proxy, and through it to target unless the proxy forwards requests.
+func (r Route) open(ctx context.Context, target string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", r.proxyAddress())
+	if err != nil || r.Forwards {
+		return conn, err
+	}
+	stopWatching := context.AfterFunc(ctx, func() { conn.Close() })
+	err = openTunnel(conn, r.Proxy, target)
+	inTime := stopWatching()
+	if err != nil || !inTime {
+		conn.Close()
+		return nil, cmp.Or(err, ctx.Err())
+	}
+	return conn, nil
 }
 
 // byteByByte keeps a bufio.Reader from reading past the proxy's reply, into the

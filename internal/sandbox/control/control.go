@@ -27,19 +27,23 @@ func Mark(file *unix.Stat_t) (io.Closer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mark the socket as closed to sandboxes: %w", err)
 	}
-	go func() {
-		for {
-			switch conn, err := mark.Accept(); {
-			case err == nil:
-				conn.Close()
-			case errors.Is(err, net.ErrClosed):
-				return
-			default:
-				time.Sleep(10 * time.Millisecond) // out of descriptors
-			}
-		}
-	}()
+	go drain(mark)
 	return mark, nil
+}
+
+// drain closes each probe's connection, so that the queue never fills.
+func drain(mark net.Listener) {
+	for {
+		conn, err := mark.Accept()
+		switch {
+		case err == nil:
+			conn.Close()
+		case errors.Is(err, net.ErrClosed):
+			return
+		default:
+			time.Sleep(10 * time.Millisecond) // out of descriptors
+		}
+	}
 }
 
 // Marked reports whether a socket file is marked, or might be.

@@ -45,7 +45,7 @@ func (p *plan) openGateway(runName, home string, env environment) (*gateway.Gate
 	for name := range store {
 		env[name] = secrets.Placeholder(name)
 	}
-	g := &gateway.Gateway{Secrets: store, Gate: p.gate}
+	g := &gateway.Gateway{Secrets: store}
 	if p.gate != nil {
 		p.network = p.gate.Guard(p.network)
 	}

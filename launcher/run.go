@@ -43,6 +43,7 @@ type run struct {
 	group    *cgroup.Group
 	process  *spawn.Process
 	broker   atomic.Pointer[broker.Broker]
+	attached atomic.Pointer[broker.Attached]
 	command  string
 	deadline time.Time // zero without a time limit, or before the tool starts
 
@@ -73,7 +74,7 @@ func newRun(spec Spec) *run {
 
 func (r *run) stop(e ending) {
 	if r.ending.CompareAndSwap(nil, &e) {
-		if b := r.broker.Load(); b != nil {
+		if b := r.attached.Load(); b != nil {
 			b.Halt()
 		}
 		close(r.stopped)
@@ -172,16 +173,17 @@ func (r *run) execute(ctx context.Context) (err error) {
 		return err
 	}
 	config := broker.Config{
-		UID: p.user.uid, GID: p.user.gid, Command: p.absolute(r.command), Argv: r.spec.Argv, Env: env.list(), Streams: r.stdio.streams(),
+		UID: p.user.uid, GID: p.user.gid,
 		Policy: p.policy, Files: files, Network: p.network, UnixSockets: p.sockets, Ledger: dirs.Ledger, Tmp: p.tmp,
 		Dialer: p.dialer(), Gateway: gateway, Reloads: r.spec.Reload != nil, Dedicated: r.spec.Dedicated,
 		Variant: syscalls.Variant{Scoped: files.ScopesSignals(), SkipReads: policy.Watch != policies.WatchAll && files.KernelReads()},
-		Report:  r.report, Warn: r.warn, Incomplete: r.journal.MarkIncomplete, Failed: r.fail,
+		Failed:  r.fail,
 	}
-	if p.gate != nil && p.gate.JudgesPrograms() {
-		config.Gate = p.gate
+	command := broker.Command{
+		Path: p.absolute(r.command), Argv: r.spec.Argv, Env: env.list(), Streams: r.stdio.streams(), Gate: p.gate,
+		Report: r.report, Warn: r.warn, Incomplete: r.journal.MarkIncomplete,
 	}
-	if err := r.spawn(&config, signals); err != nil {
+	if err := r.spawn(&config, &command, signals); err != nil {
 		return err
 	}
 	defer r.process.Close()
@@ -193,12 +195,14 @@ func (r *run) execute(ctx context.Context) (err error) {
 		err = r.passGate(ctx, signals)
 	}
 	if err != nil {
-		unix.Close(config.Listener)
+		unix.Close(command.Listener)
 		r.stop(failure(err))
 	} else if b, err := broker.Start(config); err != nil {
+		unix.Close(command.Listener)
 		r.fail(err)
 	} else {
 		r.broker.Store(b)
+		r.attached.Store(b.Attach(command))
 		defer b.Close()
 		if r.spec.Mediate != nil {
 			defer r.mediate(ctx)()
@@ -219,19 +223,19 @@ func (r *run) noteLeftover(err error) {
 	}
 }
 
-func (r *run) spawn(config *broker.Config, signals *signalRelay) error {
+func (r *run) spawn(config *broker.Config, command *broker.Command, signals *signalRelay) error {
 	filter, err := syscalls.Filter(config.Variant)
 	if err != nil {
 		return err
 	}
-	ruleset, err := r.plan.ruleset(config.Files, config.Streams)
+	ruleset, err := r.plan.ruleset(config.Files, command.Streams)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(ruleset)
 	entry := r.group.Entry()
 	tool := spawn.Config{
-		Path: r.command, Argv: r.spec.Argv, Env: config.Env, Dir: r.plan.host.Workdir, Stdio: r.stdio.files,
+		Path: r.command, Argv: r.spec.Argv, Env: command.Env, Dir: r.plan.host.Workdir, Stdio: r.stdio.files,
 		FileSize: r.spec.Policy.Limits.FileSize, Ruleset: ruleset, Filter: filter, CgroupDir: entry.Dir, CgroupFiles: entry.Files,
 		OrphanArgv: []string{spawn.GuardianName, r.plan.host.State},
 	}
@@ -244,8 +248,9 @@ func (r *run) spawn(config *broker.Config, signals *signalRelay) error {
 	if r.process, err = spawn.Start(&tool); err != nil {
 		return err
 	}
-	config.Listener, config.Tree, config.First = r.process.Listener, proc.Tree(r.process.Guardian), r.process.Tool
-	config.HoldsSignals, config.SharesTerminal = spawn.HoldsSignals(), tool.ShareGroup || slices.ContainsFunc(config.Streams, isTerminal)
+	command.Listener, command.Tree, command.First = r.process.Listener, proc.Tree(r.process.Guardian), r.process.Tool
+	config.Members = command.Tree
+	config.HoldsSignals, command.SharesTerminal = spawn.HoldsSignals(), tool.ShareGroup || slices.ContainsFunc(command.Streams, isTerminal)
 	return nil
 }
 

@@ -62,7 +62,7 @@ func (r *run) supervise(ctx context.Context, signals *signalRelay) {
 		last = r.awaitStragglers(finishing, events)
 	}
 	r.result.Usage.WallMS = time.Since(start).Milliseconds()
-	if b := r.broker.Load(); b != nil {
+	if b := r.attached.Load(); b != nil {
 		b.Halt()
 	}
 	usage := last.Usage
@@ -110,7 +110,7 @@ func (r *run) endedByItself(signals *signalRelay) bool {
 
 // drain lets the relay finish for a tool that exited by itself.
 func (r *run) drain(ctx context.Context) {
-	b := r.broker.Load()
+	b := r.attached.Load()
 	if b == nil || r.result.Reason != records.Exited || r.ending.Load() != nil {
 		return
 	}

@@ -27,9 +27,9 @@ func (x *exchange) consult() bool {
 		attempt := gate.Attempt{Action: action, Detail: x.showBody, Caller: conn.Binary, PID: x.link.PID}
 		var v toolrules.Verdict
 		if action.Unlisted() {
-			v = x.gateway.Gate.PassUnlisted(attempt)
+			v = x.link.Gate.PassUnlisted(attempt)
 		} else {
-			v = x.gateway.Gate.Pass(ctx, attempt)
+			v = x.link.Gate.Pass(ctx, attempt)
 		}
 		if v.Decision != records.Allow {
 			x.verdict.Policies, x.verdict.Reason, x.verdict.Fix = v.Policies, v.Reason, ""

@@ -43,7 +43,6 @@ type Gateway struct {
 	Authority *Authority            // nil refuses TLS
 	Roots     func() *x509.CertPool // verifies servers
 	Secrets   secrets.Store
-	Gate      *gate.Gate // set if the policy lists servers, or has forbids
 
 	requests atomic.Int32
 	buffers  buffers
@@ -54,6 +53,8 @@ type Link struct {
 	Tool, Upstream *net.TCPConn
 	Decision       netrules.Decision
 	PID            int
+	// Gate is that of the command which connected. It is set if the policy lists servers, or has forbids.
+	Gate *gate.Gate
 	// Dial reaches the same host again, under the same address rules.
 	Dial func(context.Context, netrules.Decision) (*net.TCPConn, error)
 	// Loopback means that those connections never leave this machine.

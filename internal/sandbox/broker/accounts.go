@@ -30,7 +30,7 @@ func (c *call) accounts(f *file) (int, error) {
 		return -1, err
 	}
 	var home string
-	for _, variable := range c.b.Env {
+	for _, variable := range c.command.Env {
 		if value, ok := strings.CutPrefix(variable, "HOME="); ok && !strings.ContainsAny(value, ":\n") {
 			home = value
 		}

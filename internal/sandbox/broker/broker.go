@@ -14,8 +14,6 @@
 package broker
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -25,35 +23,31 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/descriptors"
-	"github.com/sandboxd/sandboxd/internal/base/proc"
 	"github.com/sandboxd/sandboxd/internal/egress/gateway"
 	"github.com/sandboxd/sandboxd/internal/egress/relay"
-	"github.com/sandboxd/sandboxd/internal/sandbox/broker/notify"
 	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
 	"github.com/sandboxd/sandboxd/internal/sandbox/syscalls"
-	"github.com/sandboxd/sandboxd/internal/tools/gate"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/policies"
-	"github.com/sandboxd/sandboxd/records"
 )
 
-// Config is what the broker enforces, and for whom.
+// Members is all of a sandbox's processes, whichever command they descend from.
+// Guardians are not among them.
+type Members interface {
+	Has(pid int) bool
+	Walk(visit func(pid int))
+	// Signal fails with ESRCH if pid is no member.
+	Signal(pid int, sig unix.Signal) error
+}
+
+// Config is what the broker enforces for as long as the sandbox lasts.
 type Config struct {
-	Listener int // the broker closes it
-	Tree     proc.Tree
-	First    int // the pid of the first process
+	Members  Members
 	UID, GID int
 	// HoldsSignals is set where a signal cannot restart a call that we have received.
 	HoldsSignals bool
-	// SharesTerminal is set where the tool can reach a terminal that is not its own.
-	SharesTerminal bool
 	// Dedicated is set where the process has no other use for its descriptors.
 	Dedicated bool
-	// Command, Argv and Env are those of the first execve. Its caller is still a
-	// copy of the supervisor, whose memory we may not be able to read.
-	Command   string
-	Argv, Env []string
-	Streams   []fsrules.Stream
 
 	Policy      *policies.Policy
 	Variant     syscalls.Variant
@@ -61,41 +55,30 @@ type Config struct {
 	Network     *netrules.Rules // at the start
 	Reloads     bool            // Reload may be called
 	Gateway     *gateway.Gateway
-	Gate        *gate.Gate // set only if rules judge programs
-	UnixSockets []string   // sockets.unix, resolved
+	UnixSockets []string // sockets.unix, resolved
 	Dialer      relay.Dialer
 	Ledger      *scratch.Ledger
 	Tmp         *scratch.Tmp
 
-	Report     func(records.Violation)
-	Warn       func(string)
-	Incomplete func()      // something may have been blocked without a record; ends the run under on_violation: kill
-	Failed     func(error) // no further call will be answered
+	Failed func(error) // the sandbox must end
 }
 
 // Broker serves one sandbox.
 type Broker struct {
 	Config
-	listener notify.Listener
-	ctx      context.Context
-	cancel   context.CancelFunc
-	stop     int // an eventfd
+	commands commandSet
 	rules    atomic.Pointer[netrules.Rules]
-	halted   atomic.Bool
-	answers  sync.WaitGroup // whatever may still use the listener
+	users    sync.WaitGroup // the answering thread, and commands that are closing
 	waiting  atomic.Int32
 	budget   *descriptors.Account
-	// markIncomplete is Incomplete without the end of the run.
-	markIncomplete func()
+	lineage  lineage // what each command's starts from
 
-	// These belong to the answering thread.
-	started  bool
+	// turn is held while a call is answered, and guards the rest.
+	turn     sync.Mutex
 	refusals syscalls.Refusals // built on first use
 	ownFDs   int               // our /proc/self/fd
 	umask    *uint32           // read on first use
 	own      owned
-	lineage  lineage
-	growing  growingFiles
 	nameless namelessFiles
 	drafts   []draft
 
@@ -103,81 +86,73 @@ type Broker struct {
 	net  network
 }
 
-// Start begins answering.
+// Start makes a broker, which answers the commands that are attached to it.
 func Start(config Config) (*Broker, error) {
-	b := &Broker{Config: config, listener: notify.Listener(config.Listener)}
-	b.ctx, b.cancel = context.WithCancel(context.Background())
-	var errStop, errFDs error
-	b.stop, errStop = unix.Eventfd(0, unix.EFD_CLOEXEC)
-	b.ownFDs, errFDs = unix.Open("/proc/self/fd", unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err := errors.Join(errStop, errFDs); err != nil {
-		closeAll(b.stop, b.ownFDs, config.Listener)
+	changed, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
-	b.failClosed()
-	b.budget = descriptors.Open(config.Dedicated)
-	b.Dialer.Budget = b.budget
-	b.Dialer.OverBudget = b.reportDialRefused
-	b.own.init(b)
+	ownFDs, err := unix.Open("/proc/self/fd", pathOnly, 0)
+	if err != nil {
+		unix.Close(changed)
+		return nil, fmt.Errorf("start the broker: %w", err)
+	}
+	b := &Broker{Config: config, ownFDs: ownFDs, budget: descriptors.Open(config.Dedicated)}
+	b.commands.changed = changed
+	b.own.ptys = map[inode]leasedFD{}
 	b.rules.Store(config.Network)
 	b.lineage.init(config.Network, config.Reloads)
-	b.kept.init(config.Tree)
+	b.kept.init(config.Members)
 	b.net.init(config.Network)
-	b.listener.WakeSynchronously()
-	b.answers.Add(1)
+	b.users.Add(1)
 	b.asTool(func(err error) {
-		defer b.answers.Done()
+		defer b.users.Done()
 		if err == nil {
 			err = b.serve()
 		}
-		if !errors.Is(err, notify.ErrStopped) {
+		if err != nil {
 			b.Failed(fmt.Errorf("the broker stopped: %w", err))
 		}
 	})
 	return b, nil
 }
 
-func (b *Broker) serve() error {
-	for {
-		c := &call{b: b}
-		if err := b.listener.Receive(&c.Call, b.stop); err != nil {
-			return err
-		}
-		if r := c.dispatch(); r.kind != replyLater {
-			c.finish(r)
-		}
-	}
-}
-
-// Halt leaves every trapped call unanswered from now on, so that a tree that
-// is about to be killed gets no further.
-func (b *Broker) Halt() { b.halted.Store(true) }
-
-// Close stops the broker once the tree has ended.
+// Close closes the commands that are still attached, and stops the broker. All
+// their trees must have ended.
 func (b *Broker) Close() {
-	b.Halt()
-	b.net.flush()
-	b.cancel()
-	_, _ = unix.Write(b.stop, []byte{1, 0, 0, 0, 0, 0, 0, 0})
-	// A call can be stuck on a dead file server. Its descriptors then stay open,
-	// since closing them could point it at someone else's.
-	if !waitAtMost(&b.answers, time.Second) {
-		b.markIncomplete()
-		return
+	var closing sync.WaitGroup
+	for _, a := range b.commands.list() {
+		closing.Go(a.Close)
 	}
-	b.settleAllDrafts()
-	b.growing.checkAll(b)
+	closing.Wait()
+	b.commands.stop()
+	if !finishesWithin(closePatience, b.users.Wait) {
+		return // a call is stuck, and may still use any descriptor
+	}
 	b.kept.close()
 	b.net.close()
 	b.own.close()
-	closeAll(b.stop, b.ownFDs, b.Listener)
+	closeAll(b.commands.changed, b.ownFDs)
 	b.budget.Close()
 }
 
-func waitAtMost(group *sync.WaitGroup, limit time.Duration) bool {
+// sweep closes our copies of what the sandbox has closed.
+func (b *Broker) sweep() {
+	if b.kept.count() > 0 {
+		b.kept.sweep()
+	}
+	if len(b.kept.inotify.byMark) > 0 {
+		b.kept.sweepInotify()
+	}
+	b.net.unix.prune()
+	b.own.prunePtys()
+}
+
+// finishesWithin runs work, and leaves it running if it takes too long.
+func finishesWithin(limit time.Duration, work func()) bool {
 	done := make(chan struct{})
 	go func() {
-		group.Wait()
+		work()
 		close(done)
 	}()
 	select {

@@ -60,19 +60,12 @@ func (c *call) leaseAfterSweep(count int) (*descriptors.Lease, error) {
 	if lease := c.b.budget.Take(count); lease != nil {
 		return lease, nil
 	}
-	c.b.kept.sweep()
-	c.b.kept.sweepInotify()
-	c.b.net.unix.prune()
+	c.b.sweep()
 	return c.lease(count)
 }
 
 // reportDialRefused is for a dial that no one call has asked for.
-func (b *Broker) reportDialRefused() {
-	v := descriptorsViolation()
-	v.Binary = b.Command
-	v.PID = b.First
-	b.Report(v)
-}
+func (a *Attached) reportDialRefused() { a.firstProcess().report(descriptorsViolation()) }
 
 // ranOut reports whether err is a shortage of ours, and no fault of the call.
 func ranOut(err error) bool {

@@ -30,6 +30,7 @@ type call struct {
 	via      []string
 
 	b        *Broker
+	command  *Attached
 	name     string
 	status   proc.Fields          // read on first use
 	fds      []int                // closed with the call
@@ -83,8 +84,8 @@ func (c *call) finish(r reply) {
 	if ranOut(r.errno) && !strings.HasPrefix(c.name, "inotify_init") {
 		c.cannotJudge()
 	}
-	switch l := c.b.listener; {
-	case c.b.halted.Load():
+	switch l := c.command.listener; {
+	case c.command.halted.Load():
 	case r.kind == replyProceed:
 		l.Continue(c.ID)
 	case r.kind == replyFile:
@@ -140,7 +141,7 @@ func (c *call) tid() int { return int(c.TID) }
 
 // live reports whether the caller still waits. If it does not, its id may have
 // passed to a stranger, and what we read by that id must not be acted on.
-func (c *call) live() bool { return c.b.listener.Valid(c.ID) }
+func (c *call) live() bool { return c.command.listener.Valid(c.ID) }
 
 // perform acts on the tool's behalf.
 func (c *call) perform(act func() error) reply {
@@ -175,7 +176,7 @@ func (c *call) fdPath(fd int) string { return proc.Path(c.tid(), "fd/"+strconv.I
 
 // binary is empty for the first execve, whose caller is not yet the tool.
 func (c *call) binary() string {
-	if !c.b.started {
+	if !c.command.started {
 		return ""
 	}
 	path, _ := readlinkAt(unix.AT_FDCWD, proc.Path(c.tid(), "exe"))
@@ -187,7 +188,7 @@ func (c *call) report(v records.Violation) {
 	v.Binary, v.PID = c.binary(), c.pid()
 	if c.live() {
 		c.recorded = true
-		c.b.Report(v)
+		c.command.Report(v)
 	}
 }
 
@@ -211,9 +212,9 @@ func (c *call) makeRoomToWait() error {
 // finishLater is later, once there is room.
 func (c *call) finishLater(asTool bool, work func() reply) reply {
 	c.b.waiting.Add(1)
-	c.b.answers.Add(1)
+	c.command.waiting.Add(1)
 	run := func(err error) {
-		defer c.b.answers.Done()
+		defer c.command.waiting.Done()
 		defer c.b.waiting.Add(-1)
 		if err != nil {
 			c.finish(result(err))
@@ -236,7 +237,7 @@ func (c *call) wait(limit time.Duration, ready func(time.Duration) bool) error {
 	start, waited := time.Now(), false
 	for pause := time.Millisecond; !ready(pause); pause = min(2*pause, 20*time.Millisecond) {
 		switch {
-		case c.b.ctx.Err() != nil || !c.live():
+		case c.command.ctx.Err() != nil || !c.live():
 			return unix.ESRCH
 		case limit > 0 && time.Since(start) >= limit:
 			return unix.EAGAIN

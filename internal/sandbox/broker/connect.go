@@ -152,18 +152,18 @@ func (c *call) connectTCP(s *socket, asked address) reply {
 	v := records.Violation{Kind: records.Network, Operation: "connect", Binary: c.binary(), PID: c.pid()}
 	var denial netrules.Decision
 	for _, host := range n.names.Hosts(to.Addr()) {
-		d := c.b.lineage.decide(c, host, to.Port())
+		d := c.command.lineage.decide(c, host, to.Port())
 		// A name from /etc/hosts explains a denial better than its address, but
 		// on loopback any number of names lead to the same place.
 		if d.Allowed || v.Target == "" || to.Addr().IsLoopback() {
 			v.Target, denial = hostPort(host, to.Port()), d
 		}
 		if d.Allowed {
-			return c.relay(s, asked, route{c.b, host, to.Port(), d, v})
+			return c.relay(s, asked, route{c.b, c.command, host, to.Port(), d, v})
 		}
 	}
 	if n.names.IsResolver(to) {
-		resolver := c.b.resolverFor(v.Binary, v.PID)
+		resolver := c.b.resolverFor(c.caller())
 		return c.attemptConnection(s, func(fd int, ourEnd *descriptors.Lease) reply {
 			return c.b.kept.settle(s, fd, c.b.serveLookups(fd, ourEnd, resolver))
 		})
@@ -172,7 +172,7 @@ func (c *call) connectTCP(s *socket, asked address) reply {
 	case !foreign:
 		return result(unix.ECONNREFUSED) // nobody is there, as when a server is still starting
 	case c.live():
-		route{b: c.b, violation: v}.deny(denial)
+		route{command: c.command, violation: v}.deny(denial)
 	}
 	return result(unix.EACCES)
 }
@@ -200,11 +200,11 @@ func (c *call) relay(s *socket, asked address, r route) reply {
 		var upstream *net.TCPConn
 		dialing := &attempt{done: make(chan struct{})}
 		go func() {
-			conn, err := r.dial(c.b.ctx)
+			conn, err := r.dial(c.command.ctx)
 			if upstream = conn; err == nil {
 				// Before the tool can wake: it may ask for its peer, or write and exit, at once.
 				n.peers.Store(s.inode, asked)
-				n.sending.Add(1)
+				c.command.sending.Add(1)
 			}
 			dialing.end(err)
 		}()
@@ -219,7 +219,7 @@ func (c *call) relay(s *socket, asked address, r route) reply {
 					return nil
 				}
 				n.peers.Delete(s.inode)
-				n.sending.Add(-1)
+				c.command.sending.Add(-1)
 				upstream.Close()
 			}
 			n.connections.Add(-1)

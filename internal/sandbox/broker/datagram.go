@@ -24,11 +24,11 @@ const (
 // confined. The tool holds one end of a sequenced-packet pair, which ignores
 // destinations and leads only to us; we deliver within the sandbox.
 type standIn struct {
-	board  *switchboard
-	family int
-	near   *os.File
-	binary string // of the process that made it
-	pid    int
+	board   *switchboard
+	family  int
+	near    *os.File
+	maker   caller
+	drained chan struct{} // closed once all that the tool sent has been routed
 
 	// These are guarded by the switchboard's lock.
 	closed  bool
@@ -73,7 +73,7 @@ func (c *call) newStandIn(family int, nonblocking bool) (int, *standIn, error) {
 		closeAll(pair[:]...)
 		return -1, nil, err
 	}
-	s := &standIn{board: &c.b.net.datagrams, family: family, near: os.NewFile(uintptr(pair[1]), "datagrams"), binary: c.binary(), pid: c.pid()}
+	s := &standIn{board: &c.b.net.datagrams, family: family, near: os.NewFile(uintptr(pair[1]), "datagrams"), maker: c.caller(), drained: make(chan struct{})}
 	s.local = address{family: family, ip: netip.AddrPortFrom(wildcard(family), 0)}
 	s.board.readers.Go(func() { c.b.forward(s) })
 	return pair[0], s, nil
@@ -82,6 +82,7 @@ func (c *call) newStandIn(family int, nonblocking bool) (int, *standIn, error) {
 // close lets forward drain what the tool sent, and then end.
 func (s *standIn) close() {
 	s.control(func(fd int) { _ = unix.Shutdown(fd, unix.SHUT_RD) })
+	s.maker.command.draining.Go(func() { <-s.drained })
 	s.board.mu.Lock()
 	defer s.board.mu.Unlock()
 	s.closed = true
@@ -101,6 +102,7 @@ func (s *standIn) control(use func(fd int)) {
 
 // forward routes what the tool sends with no address, by write or send.
 func (b *Broker) forward(s *standIn) {
+	defer close(s.drained)
 	defer s.near.Close()
 	defer func() { s.board.setPeer(s, destination{}) }()
 	raw, err := s.near.SyscallConn()
@@ -127,7 +129,7 @@ func (b *Broker) forward(s *standIn) {
 		s.board.mu.Lock()
 		peer := s.peer
 		s.board.mu.Unlock()
-		_ = b.route(s, peer, data)
+		_ = b.route(s, s.maker, peer, data)
 	}
 }
 
@@ -218,7 +220,7 @@ func (w *switchboard) autobind(s *standIn) {
 }
 
 // route delivers one datagram. Like a real network it drops what does not fit.
-func (b *Broker) route(s *standIn, to destination, data []byte) error {
+func (b *Broker) route(s *standIn, sender caller, to destination, data []byte) error {
 	if to.outside != nil {
 		return b.sendOutside(to.outside, data)
 	}
@@ -226,7 +228,7 @@ func (b *Broker) route(s *standIn, to destination, data []byte) error {
 		return err
 	}
 	if to.ip.IsValid() && b.net.names.IsResolver(to.destination()) {
-		if answer := b.resolverFor(s.binary, s.pid)(data); answer != nil {
+		if answer := b.resolverFor(sender)(data); answer != nil {
 			s.board.mu.Lock()
 			defer s.board.mu.Unlock()
 			s.deliver(to.address, answer)
@@ -241,7 +243,7 @@ func (b *Broker) route(s *standIn, to destination, data []byte) error {
 		hosts := b.net.names.Hosts(to.ip.Addr())
 		target = hostPort(hosts[len(hosts)-1], to.ip.Port())
 	}
-	b.Report(records.Violation{Kind: records.Network, Operation: "connect", Target: target, Binary: s.binary, PID: s.pid,
+	sender.report(records.Violation{Kind: records.Network, Operation: "connect", Target: target,
 		Reason: fmt.Sprintf("A datagram to %s was dropped: UDP stays inside the sandbox, so use TCP, and the system's resolver for names.", target)})
 	return unix.EACCES
 }

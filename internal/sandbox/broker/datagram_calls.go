@@ -226,7 +226,11 @@ func (c *call) send(s *socket, m message) reply {
 	if to.family == unix.AF_UNSPEC {
 		return result(unix.EDESTADDRREQ)
 	}
-	if r := c.perform(func() error { return c.b.route(s.standIn, to, data) }); r.errno != 0 {
+	sender := s.standIn.maker
+	if sender.command != c.command {
+		sender = c.caller() // it was handed the socket
+	}
+	if r := c.perform(func() error { return c.b.route(s.standIn, sender, to, data) }); r.errno != 0 {
 		return r
 	}
 	return succeed(len(data))

@@ -11,7 +11,7 @@ import (
 )
 
 func (c *call) dispatch() reply {
-	if c.b.halted.Load() {
+	if c.command.halted.Load() {
 		return result(unix.EPERM)
 	}
 	if c.name = syscalls.Name(c.Arch, c.Number); c.name == "" {

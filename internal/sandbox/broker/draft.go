@@ -28,8 +28,7 @@ type draft struct {
 	memory int
 	mode   uint32 // of the file in memory, when it was made
 	lease  *descriptors.Lease
-	binary string
-	pid    int
+	writer caller
 }
 
 func (o *opening) openDraft(e *entry) reply {
@@ -40,7 +39,7 @@ func (o *opening) openDraft(e *entry) reply {
 	if err != nil {
 		return result(err)
 	}
-	d := draft{lease: lease, path: e.path, name: e.name, dir: -1, real: -1, memory: -1, binary: o.binary(), pid: o.pid()}
+	d := draft{lease: lease, path: e.path, name: e.name, dir: -1, real: -1, memory: -1, writer: o.caller()}
 	theirs := -1
 	r := o.makeEntry(e, o.mode, func(mode uint32) (err error) {
 		theirs, err = o.makeDraft(&d, e, mode)
@@ -89,12 +88,15 @@ func (b *Broker) settleClosedDrafts() {
 	})
 }
 
-// settleAllDrafts is called once the tool has ended.
-func (b *Broker) settleAllDrafts() {
-	for _, d := range b.drafts {
+// settleDraftsOf is called once a command has ended.
+func (b *Broker) settleDraftsOf(a *Attached) {
+	b.drafts = slices.DeleteFunc(b.drafts, func(d draft) bool {
+		if d.writer.command != a {
+			return false
+		}
 		b.settle(d)
-	}
-	b.drafts = nil
+		return true
+	})
 }
 
 func (b *Broker) settle(d draft) {
@@ -110,7 +112,7 @@ func (b *Broker) settle(d draft) {
 		return
 	}
 	d.removeReal()
-	b.Report(records.Violation{Kind: records.File, Operation: string(fsrules.Write), Target: d.path, Binary: d.binary, PID: d.pid,
+	d.writer.report(records.Violation{Kind: records.File, Operation: string(fsrules.Write), Target: d.path,
 		Policies: []string{"protect"}, Reason: refusedContent(d.path, err)})
 }
 

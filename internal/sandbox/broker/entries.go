@@ -143,7 +143,7 @@ func (c *call) unlink(a at, flags int) reply {
 	if !e.exists() {
 		return proceed() // ENOENT
 	}
-	c.b.growing.check(c.b, e.path)
+	c.b.checkGrowth(e.path)
 	d := c.judgeEntry(fsrules.Delete, &e)
 	if !d.Allowed {
 		return c.deny(d, fsrules.Delete, &e.file, e.mayChange(c.b.UID))

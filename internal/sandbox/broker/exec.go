@@ -19,11 +19,11 @@ import (
 // exec can only proceed or fail, as nobody can exec on a process's behalf.
 // Landlock judges it again; runsAllowedProgram covers what Landlock cannot.
 func (c *call) exec(a at, flags int, argvAddress, envAddress uint64) reply {
-	first := !c.b.started
+	first := !c.command.started
 	if first {
-		defer func() { c.b.started = true }()
+		defer func() { c.command.started = true }()
 	}
-	name, env := c.b.Command, func() []string { return c.b.Env }
+	name, env := c.command.Path, func() []string { return c.command.Env }
 	if !first {
 		env = func() []string { return c.loaderVariables(envAddress) }
 		var err error
@@ -31,12 +31,12 @@ func (c *call) exec(a at, flags int, argvAddress, envAddress uint64) reply {
 			return c.unresolved(fsrules.Exec, err)
 		}
 	}
-	c.b.lineage.noteBirth(c, first)
+	c.command.lineage.noteBirth(c, first)
 	f, err := c.findNamed(a.dir, name, flags)
 	var programs []program
 	for range argv.MaxInterpreters + 1 {
 		switch {
-		case err != nil && (c.b.Files.Sealed() || c.b.Files.LimitsExec() || c.b.Gate != nil):
+		case err != nil && (c.b.Files.Sealed() || c.b.Files.LimitsExec() || c.command.judgesPrograms):
 			return c.unresolved(fsrules.Exec, err) // the kernel would run more than the policy does
 		case err != nil:
 			return c.leave(fsrules.Exec, err)
@@ -61,8 +61,8 @@ func (c *call) exec(a at, flags int, argvAddress, envAddress uint64) reply {
 			f, err = c.findNamed(unix.AT_FDCWD, name, 0)
 			continue
 		}
-		c.b.lineage.notePreload(c, &f, env)
-		if r := c.checkLoader(name); r.kind != replyProceed || c.b.Gate == nil {
+		c.command.lineage.notePreload(c, &f, env)
+		if r := c.checkLoader(name); r.kind != replyProceed || !c.command.judgesPrograms {
 			return r
 		}
 		return c.passGate(programs, argvAddress, first)
@@ -145,7 +145,7 @@ func parseInterpreter(head []byte) (name string, script bool) {
 // not. It dies at its first trapped call, before it has opened anything.
 func (c *call) runsAllowedProgram() bool {
 	files := c.b.Files
-	if !c.b.started || !files.LimitsExec() && !files.Sealed() {
+	if !c.command.started || !files.LimitsExec() && !files.Sealed() {
 		return true
 	}
 	program := c.binary()
@@ -156,7 +156,7 @@ func (c *call) runsAllowedProgram() bool {
 	c.report(records.Violation{Kind: records.Exec, Operation: string(fsrules.Exec), Target: program, Policies: d.Policies(),
 		Reason: fmt.Sprintf("The process was killed for running %q, which the policy refuses.", program)})
 	if pid := c.pid(); c.live() {
-		_ = c.b.Tree.Signal(pid, unix.SIGKILL)
+		_ = c.command.Tree.Signal(pid, unix.SIGKILL)
 	}
 	return false
 }

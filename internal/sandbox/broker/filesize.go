@@ -28,16 +28,16 @@ func fileSizeViolation(path string, limit int64) records.Violation {
 		Reason: fmt.Sprintf("A file reached the limit of %d bytes, and could not grow further.", limit)}
 }
 
-func (g *growingFiles) add(b *Broker, path string, stat *unix.Stat_t, writes bool, c *call) {
-	if b.Policy.Limits.FileSize == 0 || !writes || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+func (g *growingFiles) add(a *Attached, path string, stat *unix.Stat_t, writes bool, c *call) {
+	if a.b.Policy.Limits.FileSize == 0 || !writes || stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return
 	}
-	g.check(b, path)
+	g.check(a, path)
 	if *g == nil {
 		*g = growingFiles{}
 	}
 	if len(*g) >= maxGrowing {
-		g.checkClosed(b)
+		g.checkClosed(a)
 	}
 	w := writer{size: stat.Size}
 	if c != nil {
@@ -54,40 +54,47 @@ func (g growingFiles) emptied(path string) {
 }
 
 // check is called before a file loses its name, and at the end.
-func (g growingFiles) check(b *Broker, path string) {
+func (g growingFiles) check(a *Attached, path string) {
 	w, ok := g[path]
 	if !ok {
 		return
 	}
 	delete(g, path)
 	var stat unix.Stat_t
-	if limit := b.Policy.Limits.FileSize; unix.Stat(path, &stat) == nil && stat.Size == limit && w.size < limit {
+	if limit := a.b.Policy.Limits.FileSize; unix.Stat(path, &stat) == nil && stat.Size == limit && w.size < limit {
 		if target, err := readlinkAt(unix.AT_FDCWD, path); err == nil {
 			path = target // stdout or stderr
 		}
 		v := fileSizeViolation(path, limit)
 		v.Binary, v.PID = w.binary, w.pid
-		b.Report(v)
+		a.Report(v)
 	}
 }
 
 // checkClosed makes room, by checking the files that can grow no further.
-func (g growingFiles) checkClosed(b *Broker) {
+func (g growingFiles) checkClosed(a *Attached) {
 	open := map[string]bool{}
-	b.kept.eachDescriptor(func(_ int, _, link string) { open[link] = true })
+	a.b.kept.eachDescriptor(func(_ int, _, link string) { open[link] = true })
 	for path, w := range g {
 		if isStream := w.pid == 0; !isStream && !open[path] {
-			g.check(b, path)
+			g.check(a, path)
 		}
 	}
 	if len(g) > maxGrowing/2 {
-		b.Incomplete() // these are still open, and we must forget them
-		g.checkAll(b)
+		a.noteUnjudged() // these are still open, and we must forget them
+		g.checkAll(a)
 	}
 }
 
-func (g growingFiles) checkAll(b *Broker) {
+func (g growingFiles) checkAll(a *Attached) {
 	for path := range g {
-		g.check(b, path)
+		g.check(a, path)
+	}
+}
+
+// checkGrowth is called before a file loses its name. Any command may have written it.
+func (b *Broker) checkGrowth(path string) {
+	for _, a := range b.commands.list() {
+		a.growing.check(a, path)
 	}
 }

@@ -25,7 +25,7 @@ const (
 // pidfd_getfd, which Docker refuses. A copy outlives the tool's close, so
 // sweep finds those that the tool no longer has.
 type keeper struct {
-	tree proc.Tree
+	members Members
 
 	mu      sync.Mutex
 	sockets map[uint64]*socket // by inode
@@ -56,8 +56,10 @@ type socket struct {
 	standIn *standIn
 }
 
-func (k *keeper) init(tree proc.Tree) {
-	k.tree, k.sockets, k.sweepAt = tree, map[uint64]*socket{}, firstSweep
+func (k *keeper) init(members Members) {
+	k.members = members
+	k.sockets = map[uint64]*socket{}
+	k.sweepAt = firstSweep
 }
 
 // add takes over s.fd, or closes it if there is no room.
@@ -150,7 +152,7 @@ func (c *call) keptSocket() (*socket, uint64, error) {
 func (k *keeper) eachDescriptor(visit func(pid int, fd, link string)) {
 	seen := map[int]bool{}
 	for range 2 {
-		k.tree.Walk(func(pid int) {
+		k.members.Walk(func(pid int) {
 			if seen[pid] {
 				return
 			}

@@ -55,12 +55,21 @@ func (l *lineage) init(rules *netrules.Rules, reloads bool) {
 	if l.active = reloads || !rules.Empty(); !l.active {
 		return
 	}
-	l.births, l.pinned, l.preloaded = map[int]birth{}, map[string]image{}, map[inode]string{}
+	l.pinned = map[string]image{}
 	for _, path := range rules.Binaries() {
 		if found := imageAt(path, path); found.path != "" {
 			l.pinned[path] = found
 		}
 	}
+}
+
+// forCommand returns a lineage that knows only the programs pinned at the start.
+// No process passes from one command to another, so they need share no more.
+func (l *lineage) forCommand() lineage {
+	if !l.active {
+		return lineage{}
+	}
+	return lineage{active: true, births: map[int]birth{}, pinned: maps.Clone(l.pinned), preloaded: map[inode]string{}}
 }
 
 func imageAt(link, path string) image {
@@ -84,7 +93,7 @@ func (l *lineage) noteBirth(c *call, first bool) {
 	b := birth{start: stat.Start}
 	// The first process was forked from us. What it runs now is what it is
 	// about to leave, which is no ancestor of it.
-	if c.pid() != c.b.First {
+	if c.pid() != c.command.First {
 		b.from = c.image()
 	}
 	if len(l.births) > l.pruneAt {
@@ -152,7 +161,7 @@ func (c *call) toolMayWrite(path string) bool {
 // chain returns the caller's program and then those that it descends from.
 func (l *lineage) chain(c *call) []image {
 	chain := []image{c.image()}
-	for pid := c.pid(); l.active && pid > 1 && pid != int(c.b.Tree) && len(chain) <= maxAncestors; {
+	for pid := c.pid(); l.active && pid > 1 && pid != int(c.command.Tree) && len(chain) <= maxAncestors; {
 		stat, err := proc.ReadStat(pid)
 		if err != nil {
 			break

@@ -142,12 +142,15 @@ func (o *opening) openExisting(f *file) reply {
 			return result(err)
 		}
 	}
-	o.b.growing.add(o.b, f.path, &f.stat, o.writes(), o.call)
+	o.command.growing.add(o.command, f.path, &f.stat, o.writes(), o.call)
 	if o.has(unix.O_TRUNC) {
-		o.b.growing.emptied(f.path)
+		o.command.growing.emptied(f.path)
 	}
 	if f.path == accountsFile && !o.writes() && ignoresHome(o.binary()) {
 		return o.hand(o.accounts(f))
+	}
+	if f.isDevice(ttyAuxMajor, ttyMinor) && o.command.streams.terminal != nil {
+		byKernel = false
 	}
 	if byKernel {
 		return proceed()
@@ -197,7 +200,13 @@ func (o *opening) hand(fd int, err error) reply {
 // terminal returns what /dev/tty means to the caller.
 func (o *opening) terminal(devTTY *file) (int, error) {
 	theirs, err := proc.ReadStat(o.tid())
-	if err != nil || theirs.Terminal == 0 {
+	if err != nil {
+		return -1, unix.ENXIO
+	}
+	if own := o.command.streams.terminal; own.serves(theirs.Terminal) {
+		return own.fd, nil
+	}
+	if theirs.Terminal == 0 {
 		return -1, unix.ENXIO
 	}
 	if ours, err := proc.ReadStat(os.Getpid()); err == nil && ours.Terminal == theirs.Terminal {
@@ -285,7 +294,7 @@ func (o *opening) make(e *entry, name string, flags int) reply {
 	if err := o.admit(d, e); err != nil {
 		return result(err)
 	}
-	o.b.growing.add(o.b, e.path, &unix.Stat_t{Mode: unix.S_IFREG}, true, o.call)
+	o.command.growing.add(o.command, e.path, &unix.Stat_t{Mode: unix.S_IFREG}, true, o.call)
 	fd := -1
 	r := o.makeEntry(e, o.mode, func(mode uint32) (err error) {
 		fd, err = o.keep(unix.Openat(e.dir.fd, name, o.flags|flags|unix.O_CLOEXEC, mode))

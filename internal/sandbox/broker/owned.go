@@ -21,24 +21,11 @@ const (
 )
 
 // owned is what a sandbox may use though no rule names it, and which Landlock
-// cannot tell from the host's: its stdio, its ptys and its shared memory.
+// cannot tell from the host's: its ptys and its shared memory.
 type owned struct {
-	streams map[inode]fsrules.Stream
 	// ptys holds each of the sandbox's terminals open by path. Numbers are
 	// reused, but a node that we hold shows when its terminal has closed.
 	ptys map[inode]leasedFD
-}
-
-func (o *owned) init(b *Broker) {
-	o.streams, o.ptys = map[inode]fsrules.Stream{}, map[inode]leasedFD{}
-	for _, s := range b.Streams {
-		var stat unix.Stat_t
-		if unix.Fstat(s.FD, &stat) == nil {
-			was := o.streams[inodeOf(&stat)]
-			o.streams[inodeOf(&stat)] = fsrules.Stream{Read: was.Read || s.Read, Write: was.Write || s.Write}
-			b.growing.add(b, ownLink(s.FD), &stat, s.Write, nil)
-		}
-	}
 }
 
 func (o *owned) close() {
@@ -49,8 +36,8 @@ func (o *owned) close() {
 
 func (c *call) owns(op fsrules.Op, f *file) (own, byKernel bool) {
 	opening := op == fsrules.Read || op == fsrules.Write
-	if s := c.b.own.streams[inodeOf(&f.stat)]; f.exists() && (op == fsrules.Read && s.Read || op == fsrules.Write && s.Write) {
-		return true, true
+	if c.command.streams.allow(op, f) {
+		return true, !c.command.OwnStreams
 	}
 	if pid, name := procEntry(f.path); pid != 0 {
 		return opening && c.mayOpenProc(pid, name, op) && c.isMember(pid), false
@@ -117,15 +104,19 @@ func (o *owned) hasPty(f *file) bool {
 	return ok && f.is(unix.S_IFCHR) && stillLinked(held.fd)
 }
 
-// adoptPty makes the other end of a new pty master the sandbox's own.
-func (c *call) adoptPty(master int) error {
-	ptys := c.b.own.ptys
-	for id, held := range ptys {
+// prunePtys forgets the terminals that have closed.
+func (o *owned) prunePtys() {
+	for id, held := range o.ptys {
 		if !stillLinked(held.fd) {
 			held.close()
-			delete(ptys, id)
+			delete(o.ptys, id)
 		}
 	}
+}
+
+// adoptPty makes the other end of a new pty master the sandbox's own.
+func (c *call) adoptPty(master int) error {
+	c.b.own.prunePtys()
 	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
 	if err != nil {
 		return err
@@ -144,7 +135,7 @@ func (c *call) adoptPty(master int) error {
 		unix.Close(fd)
 		return err
 	}
-	ptys[inodeOf(&stat)] = leasedFD{fd, lease}
+	c.b.own.ptys[inodeOf(&stat)] = leasedFD{fd, lease}
 	return nil
 }
 

@@ -61,7 +61,7 @@ func (c *call) kill(pid, sig int) reply {
 		group = stat.Group
 	}
 	var members []int
-	c.b.Tree.Walk(func(member int) {
+	c.b.Members.Walk(func(member int) {
 		if stat, err := proc.ReadStat(member); err == nil && (pid == -1 && member != caller || pid != -1 && stat.Group == group) {
 			members = append(members, member)
 		}
@@ -72,12 +72,12 @@ func (c *call) kill(pid, sig int) reply {
 	switch {
 	case len(members) == 0 && pid != -1:
 		// The walk can miss a process that is being reparented.
-		if leader := c.onMember(group, "signal", sig != 0); leader.errno == unix.EPERM || !c.b.Variant.Scoped && leader.errno != 0 {
+		if leader := c.onMember(group, "signal", sig != 0); leader.errno == unix.EPERM || !c.b.Variant.KernelJudgesSignals() && leader.errno != 0 {
 			return leader
 		}
 		fallthrough
 	case pid != -1:
-		if c.b.Variant.Scoped {
+		if c.b.Variant.KernelJudgesSignals() {
 			return proceed() // Landlock spares the outsiders in the group
 		}
 	}
@@ -94,17 +94,17 @@ func (c *call) signalEach(members []int, sig unix.Signal) reply {
 	for _, member := range members {
 		if member == caller {
 			self = true
-		} else if err := c.b.Tree.Signal(member, sig); !errors.Is(err, unix.ESRCH) {
+		} else if err := c.b.Members.Signal(member, sig); !errors.Is(err, unix.ESRCH) {
 			r = result(err)
 		}
 	}
 	if self {
 		// Before Linux 5.19 a signal would restart the call, again and again.
 		if c.b.HoldsSignals {
-			return result(c.b.Tree.Signal(caller, sig))
+			return result(c.b.Members.Signal(caller, sig))
 		}
 		c.finish(result(nil))
-		_ = c.b.Tree.Signal(caller, sig)
+		_ = c.b.Members.Signal(caller, sig)
 		return reply{kind: replyLater}
 	}
 	return r
@@ -121,7 +121,7 @@ func (c *call) signalPidfd(fd, sig int) reply {
 		r = c.signalOne(int(pid), sig)
 	}
 	switch {
-	case c.b.Variant.Scoped:
+	case c.b.Variant.KernelJudgesSignals():
 		return proceed()
 	case r.kind != replyProceed:
 		return r
@@ -132,7 +132,7 @@ func (c *call) signalPidfd(fd, sig int) reply {
 
 // setOwner judges F_SETOWN, which picks who gets SIGIO or any other signal.
 func (c *call) setOwner(owner int) reply {
-	if owner < 0 && !c.b.Variant.Scoped {
+	if owner < 0 && !c.b.Variant.KernelJudgesSignals() {
 		c.reportOutsider("signal", "process group "+strconv.Itoa(-owner))
 		return result(unix.EPERM)
 	}
@@ -145,7 +145,7 @@ func (c *call) setOwner(owner int) reply {
 // signalOnInput judges O_ASYNC. On a terminal it makes the foreground job the
 // owner, outsiders and all, and the descriptor could be swapped after any check.
 func (c *call) signalOnInput() reply {
-	if !c.b.SharesTerminal {
+	if !c.command.SharesTerminal {
 		return proceed()
 	}
 	c.reportOutsider("signal", "the terminal's foreground job")

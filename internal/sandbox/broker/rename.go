@@ -36,7 +36,7 @@ func (c *call) rename(fromPath, toPath at, flags uint) reply {
 	if r.failsAnyway() {
 		return proceed()
 	}
-	c.b.growing.check(c.b, from.path)
+	c.b.checkGrowth(from.path)
 	return r.judgeAndRename()
 }
 

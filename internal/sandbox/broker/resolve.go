@@ -349,7 +349,7 @@ func procEntry(p string) (pid int, name string) {
 	return pid, name
 }
 
-func (c *call) isMember(pid int) bool { return pid == c.tid() || c.b.Tree.Has(pid) }
+func (c *call) isMember(pid int) bool { return pid == c.tid() || c.b.Members.Has(pid) }
 
 type inode struct{ dev, ino uint64 }
 

@@ -17,6 +17,7 @@ import (
 // route is an allowed connection.
 type route struct {
 	b         *Broker
+	command   *Attached
 	host      netrules.Host
 	port      uint16
 	decision  netrules.Decision
@@ -26,12 +27,12 @@ type route struct {
 func (r route) deny(d netrules.Decision) {
 	v := r.violation
 	v.Policies, v.Reason, v.Fix = d.Policies, d.Reason, d.Fix
-	r.b.Report(v)
+	r.command.Report(v)
 }
 
 // dial reaches the upstream, and fails with the errno that the tool should see.
 func (r route) dial(ctx context.Context) (*net.TCPConn, error) {
-	conn, err := r.b.Dialer.Dial(ctx, r.host, r.port, r.decision)
+	conn, err := r.command.dialer.Dial(ctx, r.host, r.port, r.decision)
 	var denied relay.Denied
 	var errno unix.Errno
 	switch {
@@ -41,7 +42,7 @@ func (r route) dial(ctx context.Context) (*net.TCPConn, error) {
 		r.deny(denied.Decision)
 		return nil, unix.EACCES
 	case errors.As(err, new(relay.ProxyError)) && ctx.Err() == nil:
-		r.b.Warn(err.Error())
+		r.command.Warn(err.Error())
 		return nil, unix.ECONNREFUSED
 	case errors.Is(err, context.DeadlineExceeded):
 		return nil, unix.ETIMEDOUT
@@ -66,7 +67,7 @@ type carriedSet struct {
 
 func (r route) carry(tool, upstream *net.TCPConn, id uint64) {
 	n, c := &r.b.net, &carried{route: r, tool: tool, upstream: upstream}
-	if via, _ := r.b.Dialer.Route(r.decision); r.decision.Inspects() || via.Forwards {
+	if via, _ := r.command.dialer.Route(r.decision); r.decision.Inspects() || via.Forwards {
 		c.session = r.b.Gateway.Open(r.link(tool, upstream, via))
 	}
 	n.carried.mu.Lock()
@@ -86,16 +87,16 @@ func (r route) carry(tool, upstream *net.TCPConn, id uint64) {
 }
 
 func (r route) link(tool, upstream *net.TCPConn, via relay.Route) gateway.Link {
-	link := gateway.Link{Tool: tool, Upstream: upstream, Decision: r.decision, PID: r.violation.PID,
+	link := gateway.Link{Tool: tool, Upstream: upstream, Decision: r.decision, PID: r.violation.PID, Gate: r.command.Gate,
 		Dial: func(ctx context.Context, current netrules.Decision) (*net.TCPConn, error) {
 			again := r
 			again.decision = current
 			return again.dial(ctx)
 		},
-		Loopback: via.Proxy == nil && r.b.Dialer.StaysLocal(r.decision),
+		Loopback: via.Proxy == nil && r.command.dialer.StaysLocal(r.decision),
 		Report: func(v records.Violation) {
 			v.Binary, v.PID = r.violation.Binary, r.violation.PID
-			r.b.Report(v)
+			r.command.Report(v)
 		}}
 	if via.Forwards {
 		link.Proxy = via.Proxy
@@ -104,13 +105,12 @@ func (r route) link(tool, upstream *net.TCPConn, via relay.Route) gateway.Link {
 }
 
 func (c *carried) run() {
-	n := &c.b.net
 	if c.session != nil {
-		defer n.sending.Add(-1)
-		c.session.Serve(c.b.ctx)
+		defer c.command.sending.Add(-1)
+		c.session.Serve(c.command.ctx)
 		return
 	}
-	defer context.AfterFunc(c.b.ctx, func() {
+	defer context.AfterFunc(c.command.ctx, func() {
 		c.upstream.Close()
 		c.tool.Close()
 	})()
@@ -119,7 +119,7 @@ func (c *carried) run() {
 	_ = c.upstream.SetLinger(0)
 	relay.Carry(c.tool, c.upstream, c.decision, c.deny, func() {
 		_ = c.upstream.SetLinger(-1)
-		n.sending.Add(-1)
+		c.command.sending.Add(-1)
 	})
 }
 
@@ -136,7 +136,7 @@ func (b *Broker) Reload(rules *netrules.Rules) {
 
 // reconsider closes the connection if rules would not allow it as it is.
 func (c *carried) reconsider(rules *netrules.Rules) {
-	d := c.b.Dialer.Recheck(c.upstream, rules.Decide(c.decision.Connection()))
+	d := c.command.dialer.Recheck(c.upstream, rules.Decide(c.decision.Connection()))
 	switch {
 	case !d.Allowed:
 		c.deny(d)

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -23,8 +22,7 @@ type network struct {
 	names       *relay.Names
 	door        relay.Door
 	connections atomic.Int32
-	sending     atomic.Int32 // connections with data still to pass on
-	peers       sync.Map     // socket inode to the address that the tool asked for
+	peers       sync.Map // socket inode to the address that the tool asked for
 	datagrams   switchboard
 	carried     carriedSet
 
@@ -36,25 +34,6 @@ type network struct {
 func (n *network) init(rules *netrules.Rules) {
 	n.names, n.listeners = relay.NewNames(rules), map[uint64]bool{}
 	n.unix.epoll, n.carried.all = -1, map[*carried]bool{}
-}
-
-// Drain waits until what the tool wrote before it ended has been passed on, as
-// the kernel would go on sending it, or until ctx ends.
-func (b *Broker) Drain(ctx context.Context) {
-	b.net.drain(ctx)
-}
-
-func (n *network) drain(ctx context.Context) {
-	for pause := 50 * time.Microsecond; n.sending.Load() > 0 && ctx.Err() == nil; pause = min(2*pause, 10*time.Millisecond) {
-		time.Sleep(pause)
-	}
-}
-
-// flush gives even a tool that was killed a moment for its last writes.
-func (n *network) flush() {
-	ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
-	defer cancel()
-	n.drain(ctx)
 }
 
 func (n *network) close() {
@@ -138,7 +117,7 @@ func (c *call) socketPair(family, typeAndFlags int, out uint64) reply {
 	defer closeAll(pair[:]...)
 	var numbers []byte
 	for _, fd := range pair {
-		n, err := c.b.listener.Install(c.ID, fd, typeAndFlags&unix.SOCK_CLOEXEC != 0, false)
+		n, err := c.command.listener.Install(c.ID, fd, typeAndFlags&unix.SOCK_CLOEXEC != 0, false)
 		if err != nil {
 			return result(err)
 		}

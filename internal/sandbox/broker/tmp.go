@@ -65,7 +65,7 @@ func (c *call) noteTmpEntry(e *entry) {
 		return
 	}
 	if err := c.b.Tmp.Note(e.path); err != nil {
-		c.b.Warn(fmt.Sprintf("%q could not be listed as this workdir's own, so the tool cannot use it: %v", e.path, err))
+		c.command.Warn(fmt.Sprintf("%q could not be listed as this workdir's own, so the tool cannot use it: %v", e.path, err))
 	}
 }
 

@@ -9,29 +9,25 @@ import (
 	"github.com/sandboxd/sandboxd/records"
 )
 
-// failClosed makes Incomplete end a run that is to end at its first violation.
-// Otherwise a tool could blind us first, and then try whatever it liked.
-func (b *Broker) failClosed() {
-	b.markIncomplete = b.Incomplete
-	if b.Policy.OnViolation != policies.Kill {
+// noteUnjudged marks the records as incomplete, and ends a command that is to end
+// at its first violation. Otherwise a tool could blind us first, and then try
+// whatever it liked.
+func (a *Attached) noteUnjudged() {
+	a.Incomplete()
+	// A halted command is ending, and its calls fail for that reason.
+	if a.b.Policy.OnViolation != policies.Kill || a.halted.Load() {
 		return
 	}
-	b.Incomplete = func() {
-		b.markIncomplete()
-		if b.halted.Load() {
-			return // the run is ending, and its calls fail for that reason
-		}
-		b.Report(records.Violation{Kind: records.Limit, Operation: "unjudged", Target: "a system call", Binary: b.Command, PID: b.First,
-			Policies: []string{"on_violation"},
-			Reason: "The run was killed because sandboxd could not judge one of its calls, which may have been a violation: " +
-				"a process hid its memory, a path was too deep to name, or descriptors or memory ran out."})
-	}
+	a.firstProcess().report(records.Violation{Kind: records.Limit, Operation: "unjudged", Target: "a system call",
+		Policies: []string{"on_violation"},
+		Reason: "The run was killed because sandboxd could not judge one of its calls, which may have been a violation: " +
+			"a process hid its memory, a path was too deep to name, or descriptors or memory ran out."})
 }
 
 // cannotJudge notes that the call fails for want of something on our side.
 func (c *call) cannotJudge() {
 	if !c.recorded && c.live() {
-		c.b.Incomplete()
+		c.command.noteUnjudged()
 	}
 }
 

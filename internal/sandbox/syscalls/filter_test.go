@@ -33,7 +33,7 @@ type filter struct {
 
 func eachFilter(t *testing.T, test func(*testing.T, filter)) {
 	for goarch, info := range architectures {
-		for _, v := range []Variant{{}, {Scoped: true}, {SkipReads: true}, {Scoped: true, SkipReads: true}} {
+		for _, v := range Variants() {
 			t.Run(goarch+"/"+v.Name(), func(t *testing.T) {
 				program, err := Filter(v)
 				if goarch != runtime.GOARCH {

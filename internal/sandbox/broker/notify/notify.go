@@ -3,7 +3,6 @@
 package notify
 
 import (
-	"errors"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -55,29 +54,12 @@ func (l Listener) WakeSynchronously() {
 	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 }
 
-// ErrStopped means that no further call will be received.
-var ErrStopped = errors.New("the listener has stopped")
-
-// Receive waits for a call, until the descriptor stop becomes readable or no
-// process is left under the filter.
-func (l Listener) Receive(call *Call, stop int) error {
-	for {
-		fds := [2]unix.PollFd{{Fd: int32(l), Events: unix.POLLIN}, {Fd: int32(stop), Events: unix.POLLIN}}
-		if _, err := unix.Poll(fds[:], -1); err != nil && !errors.Is(err, unix.EINTR) {
-			return err
-		}
-		if fds[1].Revents != 0 || fds[0].Revents&unix.POLLHUP != 0 {
-			return ErrStopped
-		}
-		if fds[0].Revents&unix.POLLIN == 0 {
-			continue
-		}
-		*call = Call{}
-		// ENOENT: a signal withdrew the call before we got to it.
-		if _, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(call)); !errors.Is(err, unix.ENOENT) {
-			return err
-		}
-	}
+// Receive takes a call, which poll must have announced. It fails with ENOENT if
+// the call has been withdrawn since.
+func (l Listener) Receive(call *Call) error {
+	*call = Call{}
+	_, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(call))
+	return err
 }
 
 // Valid reports whether the caller is still waiting. While it is, its thread

@@ -49,7 +49,7 @@ func (t target) generate() error {
 		return err
 	}
 	names := map[seccomp.ScmpSyscall]string{}
-	for _, v := range []syscalls.Variant{{}, {Scoped: true}, {SkipReads: true}, {Scoped: true, SkipReads: true}} {
+	for _, v := range syscalls.Variants() {
 		program, err := t.compile(syscalls.Table(v), names)
 		if err != nil {
 			return err

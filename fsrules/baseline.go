@@ -19,7 +19,7 @@ const (
 		"/etc/pki/ca-trust/extracted /etc/crypto-policies /usr/share/ca-certificates /usr/local/share/ca-certificates"
 )
 
-func (r *Rules) addOwn(p string, level level) {
+func (r *Rules) addOwn(p string, level Level) {
 	found := resolve(p)
 	if found.err == nil && r.covering(found.path).level < level && !r.steerable(found) {
 		r.grants[found.path] = grant{level: level, dir: found.dir, source: ownSource}
@@ -29,40 +29,38 @@ func (r *Rules) addOwn(p string, level level) {
 func (r *Rules) addDevices() {
 	for device := range strings.FieldsSeq(harmlessDevices) {
 		// Policies list /dev/urandom as read-only. Opening it to write is harmless.
-		r.addOwn(device, writable)
+		r.addOwn(device, Writable)
 	}
 }
 
 func (r *Rules) addBaseline() {
 	r.addDevices()
 	for _, p := range slices.Concat(strings.Fields(alwaysRead), r.host.Readable) {
-		r.addOwn(p, readable)
+		r.addOwn(p, Readable)
 	}
 	for p := range strings.FieldsSeq(lookupAndTLS) {
-		if _, g := r.nearest(p); g.level == none {
-			r.addOwn(p, readable)
+		if r.levelAt(p) == None {
+			r.addOwn(p, Readable)
 		}
 	}
 	if r.host.State != "" {
-		if r.covering(r.host.State).level == writable {
-			r.pin(ownSource, resolution{path: r.host.State})
-		}
-		for p := range r.grants {
-			if paths.Within(p, r.host.State) {
-				delete(r.grants, p)
-			}
-		}
-		r.grants[r.host.State] = grant{level: none, dir: true, source: ownSource}
+		r.withholdState()
 	}
 	for _, dir := range r.host.Private {
-		r.grants[dir] = grant{level: writable, dir: true, source: ownSource}
+		r.grants[dir] = grant{level: Writable, dir: true, source: ownSource}
 	}
 }
 
-// steerable reports whether a tool could have made a link on the way.
-func (r *Rules) steerable(found resolution) bool {
-	return slices.ContainsFunc(found.links, func(link string) bool {
-		_, g := r.nearest(parent(link))
-		return g.level == writable
-	})
+// withholdState keeps other sandboxes' files out of reach, whatever is granted.
+func (r *Rules) withholdState() {
+	state := r.host.State
+	if r.covering(state).level == Writable {
+		r.pin(ownSource, resolution{path: state})
+	}
+	for p := range r.grants {
+		if paths.Within(p, state) {
+			delete(r.grants, p)
+		}
+	}
+	r.grants[state] = grant{level: None, dir: true, source: ownSource}
 }

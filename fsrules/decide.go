@@ -1,8 +1,6 @@
 package fsrules
 
 import (
-	"strings"
-
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
@@ -134,7 +132,7 @@ func (r *Rules) decideFully(op Op, p string, holds FileType) Decision {
 	c := r.covering(p)
 	d := r.decide(change{op: op, path: p, holds: holds, cover: c})
 	d.op, d.path = op, p
-	if c.foreign && c.level < writable && !d.Allowed && d.cause <= notWritable {
+	if c.foreign && c.level < Writable && !d.Allowed && d.cause <= notWritable {
 		d.cause = foreignTmp
 		d.TmpEntry = c.tmpEntry
 	}
@@ -147,7 +145,7 @@ func (r *Rules) decideFully(op Op, p string, holds FileType) Decision {
 		// Nobody can exec on a process's behalf.
 		d.Allowed = false
 		d.cause = madeSinceStart
-		if c.level == public {
+		if c.level == Public {
 			d.cause = notPublic
 		}
 	}
@@ -183,9 +181,9 @@ func (r *Rules) lacking(d Decision, c cover) lacks {
 		if program.cause == shell || program.cause == loader {
 			return lacks{}
 		}
-		return lacks{grant: c.level < readable, program: !program.Allowed}
+		return lacks{grant: c.level < Readable, program: !program.Allowed}
 	}
-	if d.op.changesName() && c.top == d.path && c.level == writable {
+	if d.op.changesName() && c.top == d.path && c.level == Writable {
 		return lacks{} // it is granted, and must stay where it is
 	}
 	return lacks{grant: true}
@@ -196,7 +194,7 @@ func (r *Rules) decide(c change) Decision {
 		return Decision{Rule: e.source, cause: concealed, liftable: e.liftable}
 	}
 	g := c.cover
-	if g.level == none {
+	if g.level == None {
 		if g.top != "" {
 			return Decision{Rule: g.source, cause: concealed}
 		}
@@ -205,32 +203,28 @@ func (r *Rules) decide(c change) Decision {
 	if c.op != Read && c.op != Exec {
 		return r.decideChange(c)
 	}
-	if g.level == public && !worldReadable(c.path, g.top) {
+	if g.level == Public && !worldReadable(c.path, g.top) {
 		return Decision{Rule: g.source, cause: notPublic}
 	}
 	if c.op == Exec {
 		return r.programs.decide(c.path, g.source)
 	}
-	return Decision{Allowed: true, Rule: g.source, byMode: g.level == public}
+	return Decision{Allowed: true, Rule: g.source, byMode: g.level == Public}
 }
 
 func (r *Rules) decideChange(c change) Decision {
 	if e := r.excepted(c.path, readOnly); e != nil {
 		return Decision{Rule: e.source, cause: protected, liftable: e.liftable}
 	}
-	if c.op.changesName() && c.path == c.cover.top && c.cover.level == writable && !c.cover.replaceable {
+	if c.op.changesName() && c.path == c.cover.top && c.cover.level == Writable && !c.cover.replaceable {
 		// The name belongs to the directory above.
 		c.cover = r.covering(parent(c.path))
 	}
-	if c.cover.level != writable {
+	if c.cover.level != Writable {
 		return Decision{Rule: c.cover.source, cause: notWritable}
 	}
-	if c.op.changesName() {
-		for _, e := range r.exceptions {
-			if e.effect == pinned && strings.EqualFold(e.base, c.path) {
-				return Decision{Rule: e.source, cause: inTheWay}
-			}
-		}
+	if e := r.pinning(c.path); e != nil && c.op.changesName() {
+		return Decision{Rule: e.source, cause: inTheWay}
 	}
 	g := r.guard(c)
 	d := Decision{Allowed: true, Rule: c.cover.source, CompletesRepository: g.completes}
@@ -263,7 +257,7 @@ func (r *Rules) DecideLink(op Op, p string) Decision {
 }
 
 // JudgesLinks reports whether DecideLink can refuse anything.
-func (r *Rules) JudgesLinks() bool { return r.wildcards }
+func (r *Rules) JudgesLinks() bool { return r.hasWildcards }
 
 // DecideTreeMove judges what renaming a directory does to its contents, once
 // both names have passed Decide. It refuses any move that could change what is

@@ -2,22 +2,13 @@ package fsrules
 
 import (
 	"errors"
-	"fmt"
-	"io"
-	"os"
 	"path"
-	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/internal/base/gitconfig"
 )
 
 // Some files decide what runs later, outside any sandbox. Every policy protects
 // them, in every writable tree, unless protect.except names them.
-
-// defaultSource is the source of those protections, in a record.
-const defaultSource = "protect"
 
 // MaxReviewedBytes is the size of the largest file that is judged by its content.
 const MaxReviewedBytes = gitconfig.MaxBytes
@@ -99,10 +90,6 @@ func (r *Rules) guard(c change) guard {
 	return r.guardRepositories(c)
 }
 
-func hasPrefixFold(text, prefix string) bool {
-	return len(text) >= len(prefix) && strings.EqualFold(text[:len(prefix)], prefix)
-}
-
 // JudgeContent returns nil if a file whose change is up for ReviewContent may
 // come to hold after. before is what it holds now, or nil.
 func (r *Rules) JudgeContent(p string, before, after []byte) error {
@@ -118,7 +105,7 @@ func (r *Rules) JudgeContent(p string, before, after []byte) error {
 // mustCopyTree reports whether a directory, moved whole, could bring unjudged
 // files to where they would be run.
 func (r *Rules) mustCopyTree(from, to string) bool {
-	r.named.forget() // a repository may be about to move
+	r.namedPlaces.forget() // a repository may be about to move
 	if r.lifted(to) {
 		return false
 	}
@@ -126,21 +113,4 @@ func (r *Rules) mustCopyTree(from, to string) bool {
 		return true
 	}
 	return r.bringsSettings(from, to)
-}
-
-// readSmallFile reads a regular file. A tool may have put a FIFO or a link there.
-func readSmallFile(p string) ([]byte, error) {
-	if typeAt(p) != unix.S_IFREG {
-		return nil, fmt.Errorf("%q is not a regular file", p)
-	}
-	file, err := os.OpenFile(p, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, MaxReviewedBytes+1))
-	if len(text) > MaxReviewedBytes {
-		return nil, fmt.Errorf("%q is larger than %d bytes", p, MaxReviewedBytes)
-	}
-	return text, err
 }

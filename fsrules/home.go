@@ -20,15 +20,16 @@ const (
 
 // hideHomeSecrets applies where the home directory is granted only because the
 // workdir holds it. Hiding slows every read, so it is done for what exists.
-func (r *Rules) hideHomeSecrets() {
-	home := Resolve(r.host.Home)
-	if !paths.Within(home, r.workdir) {
+func (m *model) hideHomeSecrets() {
+	home := Resolve(m.host.Home)
+	if !paths.Within(home, m.workdir) {
 		return
 	}
 	for name := range strings.FieldsSeq(homeSecrets) {
 		found := resolve(home + "/" + name)
-		if _, named := r.grants[found.path]; found.err == nil && !named {
-			r.addException(exception{effect: hidden, source: defaultSource, liftable: true}, found)
+		_, named := m.grants[found.path]
+		if found.err == nil && !named {
+			m.addException(exception{effect: hidden, source: defaultSource, liftable: true}, found)
 		}
 	}
 }

@@ -89,7 +89,7 @@ func Lacks(abi int) (lacks []string) {
 }
 
 func (r *Rules) ioctlGap() string {
-	if _, g := r.nearest("/dev"); r.host.ABI < 5 && g.level == readable {
+	if _, g := r.nearest("/dev"); r.host.ABI < 5 && g.level == Readable {
 		return fmt.Sprintf("%s: Landlock ABI %d cannot refuse ioctls on the devices that this grants for reading", g.source, r.host.ABI)
 	}
 	return ""
@@ -99,21 +99,22 @@ func (r *Rules) ioctlGap() string {
 // /dev/shm apart.
 func (r *Rules) KernelReads() bool {
 	for p, g := range r.grants {
-		if g.level != none && (r.kernelRights(p) == 0 || typeAt(p) == 0 && g.level == writable) {
+		if g.level != None && (r.kernelRights(p) == 0 || typeAt(p) == 0 && g.level == Writable) {
 			return false
 		}
 	}
-	return !r.sealed && !r.LimitsExec() && r.kernelRights("/proc")&readRights == readRights
+	return !r.hidesFiles && !r.LimitsExec() && r.kernelRights("/proc")&readRights == readRights
 }
 
 func (r *Rules) planKernel() {
+	r.kernel = make(map[string]uint64, usualGrants)
 	for p, g := range r.grants {
 		// A rule inside /proc lapses when the kernel evicts the entry from its cache.
-		if g.level < readable || paths.Within(parent(p), "/proc") {
+		if g.level < Readable || paths.Within(parent(p), "/proc") {
 			continue
 		}
 		// Landlock has no rule that takes rights away, so it gets only own entries.
-		if g.tmp {
+		if g.ownEntriesOnly {
 			continue
 		}
 		rights := uint64(readRights)
@@ -122,7 +123,7 @@ func (r *Rules) planKernel() {
 		}
 		// Any directory could come to hold a protected file, so the broker makes
 		// every change in one. On its one thread, no rename can race a check.
-		if g.level == writable && !g.dir && r.excepted(p, readOnly) == nil {
+		if g.level == Writable && !g.dir && r.excepted(p, readOnly) == nil {
 			rights |= writeRights
 		}
 		r.grantAround(p, rights)
@@ -164,7 +165,7 @@ type inode struct{ dev, ino uint64 }
 // rule is tied to an inode, so it is lost when someone replaces the file.
 func (r *Rules) ruleHolds(p string) bool {
 	// Nobody replaces /usr, and most opens are spared the look.
-	if r.ruleInodes == nil || parent(p) == "/" && r.grants[p].level != writable {
+	if r.ruleInodes == nil || parent(p) == "/" && r.grants[p].level != Writable {
 		return true
 	}
 	var stat unix.Stat_t

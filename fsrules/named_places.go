@@ -62,11 +62,11 @@ func (n *namedPlaces) of(key string, find func() []namedPlace) []namedPlace {
 
 func (r *Rules) guardNamedPlaces(c change) guard {
 	// No directory has an empty name, so that key is free for these.
-	if g := guardPlaces(c, r.named.of("", r.placesOfTheRun)); g.refuses() {
+	if g := guardPlaces(c, r.namedPlaces.of("", r.placesOfTheRun)); g.refuses() {
 		return g
 	}
 	for dir := parent(c.path); dir != ""; dir = parent(dir) {
-		places := r.named.of(dir, func() []namedPlace { return r.placesOfRepository(dir) })
+		places := r.namedPlaces.of(dir, func() []namedPlace { return r.placesOfRepository(dir) })
 		if g := guardPlaces(c, places); g.refuses() {
 			return g
 		}

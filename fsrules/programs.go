@@ -20,7 +20,7 @@ const loaderPaths = "/lib64/ld-linux-x86-64.so.2 /lib/ld-linux-aarch64.so.1 /lib
 // programs is the policy's exec section.
 type programs struct {
 	restricted, noShell bool
-	allowed             map[string]grant // files and whole trees, as of the start
+	allowed             map[string]string // files and whole trees as of the start, with the rule for each
 	later               []laterProgram
 	shells, loaders     []string
 }
@@ -39,18 +39,18 @@ type laterProgram struct {
 func (r *Rules) LimitsExec() bool { return r.programs.restricted || r.programs.noShell }
 
 func (r *Rules) compilePrograms(policy policies.Exec) error {
-	p := &r.programs
-	p.restricted, p.noShell, p.allowed = policy.Restricted, policy.NoShell, map[string]grant{}
+	r.programs = programs{restricted: policy.Restricted, noShell: policy.NoShell, allowed: map[string]string{}}
 	if !r.LimitsExec() {
 		return nil
 	}
 	for name := range strings.FieldsSeq(loaderPaths) {
-		if found := resolve(name); found.err == nil {
-			p.loaders = append(p.loaders, found.path)
+		found := resolve(name)
+		if found.err == nil {
+			r.programs.loaders = append(r.programs.loaders, found.path)
 		}
 	}
-	if p.noShell {
-		p.shells = append(strings.Fields(argv.Shells), path.Base(Resolve("/bin/sh")))
+	if policy.NoShell {
+		r.programs.shells = append(strings.Fields(argv.Shells), path.Base(Resolve("/bin/sh")))
 	}
 	for _, entry := range policy.Allow {
 		if err := r.allowProgram(entry); err != nil {
@@ -60,47 +60,87 @@ func (r *Rules) compilePrograms(policy policies.Exec) error {
 	return nil
 }
 
+// placedProgram is what one item of exec.allow names on this host.
+type placedProgram struct {
+	base resolution // the glob's literal start
+	rest string
+	// writableTree is the grant around base, if a tool can change what is there.
+	writableTree string
+	// files are the matches elsewhere, which are settled at the start.
+	files []resolution
+	// steered are where links lead that a tool could point at any program for
+	// its next call. They allow nothing.
+	steered     []string
+	baseSteered bool
+}
+
+func (m *model) placeProgram(allowed string) (placedProgram, error) {
+	base, rest := splitGlob(allowed)
+	placed := placedProgram{base: resolve(base), rest: rest}
+	top, g := m.nearest(placed.base.path)
+	if g.level == Writable && m.excepted(placed.base.path, readOnly) == nil {
+		placed.writableTree = top
+		return placed, nil
+	}
+	if m.steerable(placed.base) {
+		placed.baseSteered = true
+		placed.steered = []string{placed.base.path}
+		return placed, nil
+	}
+	names, err := matchesIn(placed.base.path, rest)
+	for _, name := range names {
+		file := resolve(path.Join(placed.base.path, name))
+		switch {
+		case file.err != nil:
+		case m.steerable(file):
+			placed.steered = append(placed.steered, file.path)
+		default:
+			placed.files = append(placed.files, file)
+		}
+	}
+	return placed, err
+}
+
+// matchesIn lists what a glob names in base. "." stands for all of it.
+func matchesIn(base, rest string) ([]string, error) {
+	if rest == "" || rest == "**" {
+		return []string{"."}, nil
+	}
+	return doublestar.Glob(os.DirFS(base), rest, doublestar.WithFilesOnly())
+}
+
 func (r *Rules) allowProgram(entry policies.Path) error {
-	p := &r.programs
-	written := r.expand(entry)
-	if written == "" {
-		r.warnings = append(r.warnings, fmt.Sprintf("%s: %q allows nothing, as there is no home directory", entry.Source, entry.Text))
+	allowed := r.expandGlob(entry)
+	if allowed == "" {
+		r.warn("%s: %q allows nothing, as there is no home directory", entry.Source, entry.Text)
 		return nil
 	}
-	base, rest := split(written)
-	found := resolve(base)
-	if top, g := r.nearest(found.path); g.level == writable && r.excepted(found.path, readOnly) == nil {
-		if rest == "" && found.dir {
-			rest = "**"
-		}
-		pattern, err := glob.Compile(path.Join(glob.Escape(found.path), rest), '/')
-		p.later = append(p.later, laterProgram{pattern, top, entry.Source})
+	placed, err := r.placeProgram(allowed)
+	if err != nil {
 		return err
 	}
-	// A tool could point such a link at any program for its next call.
-	steered := func(to resolution) bool {
-		if !r.steerable(to) {
-			return false
-		}
-		r.warnings = append(r.warnings, fmt.Sprintf("%s: %q allows nothing through a link that a tool could change; list %q",
-			entry.Source, entry.Text, to.path))
-		return true
+	for _, target := range placed.steered {
+		r.warn("%s: %q allows nothing through a link that a tool could change; list %q", entry.Source, entry.Text, target)
 	}
-	if steered(found) {
+	for _, file := range placed.files {
+		r.programs.allowed[file.path] = entry.Source
+	}
+	if placed.writableTree == "" {
 		return nil
 	}
-	names := []string{""}
-	if rest != "" && rest != "**" {
-		var err error
-		if names, err = doublestar.Glob(os.DirFS(found.path), rest, doublestar.WithFilesOnly()); err != nil {
-			return err
-		}
+	return r.programs.allowLater(placed, entry.Source)
+}
+
+func (p *programs) allowLater(placed placedProgram, source string) error {
+	rest := placed.rest
+	if rest == "" && placed.base.dir {
+		rest = "**"
 	}
-	for _, name := range names {
-		if file := resolve(path.Join(found.path, name)); file.err == nil && !steered(file) {
-			p.allowed[file.path] = grant{level: readable, dir: file.dir, source: entry.Source}
-		}
+	matcher, err := glob.Compile(path.Join(glob.Escape(placed.base.path), rest), '/')
+	if err != nil {
+		return err
 	}
+	p.later = append(p.later, laterProgram{pattern: matcher, tree: placed.writableTree, source: source})
 	return nil
 }
 
@@ -114,8 +154,8 @@ func (p *programs) decide(file, readRule string) Decision {
 		return Decision{Allowed: true, Rule: readRule}
 	}
 	for at := file; at != ""; at = parent(at) {
-		if g, ok := p.allowed[at]; ok {
-			return Decision{Allowed: true, Rule: g.source}
+		if source, listed := p.allowed[at]; listed {
+			return Decision{Allowed: true, Rule: source}
 		}
 	}
 	for _, later := range p.later {

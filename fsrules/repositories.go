@@ -47,21 +47,7 @@ const ReviewedPrefix = ".sandboxd-reviewed-"
 // ConfigNames are the configuration files of a repository.
 func ConfigNames() []string { return []string{"config", "config.worktree"} }
 
-// isAmong ignores letter case, as some file systems do.
-func isAmong(name string, names ...string) bool {
-	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
-}
-
 func isDotGit(p string) bool { return strings.EqualFold(path.Base(p), ".git") }
-
-// typeAt returns the S_IFMT bits of what has the name p, or 0 if nothing has.
-func typeAt(p string) uint32 {
-	var stat unix.Stat_t
-	if unix.Lstat(p, &stat) != nil {
-		return 0
-	}
-	return stat.Mode & unix.S_IFMT
-}
 
 // kindOf follows is_git_directory in git's setup.c, as if dir also had the
 // entry named added. A name of any type counts, since a link's target can

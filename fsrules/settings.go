@@ -50,7 +50,7 @@ func namesBelow(p string, c cover) []string {
 // inProject reports whether someone could start a harness at p. The private and
 // temporary directories are no project, and a harness would ask before it trusts one.
 func inProject(p string, c cover) bool {
-	if c.source == ownSource || c.tmp || c.level != writable {
+	if c.source == ownSource || c.ownEntriesOnly || c.level != Writable {
 		return false
 	}
 	for _, name := range namesBelow(p, c) {
@@ -113,7 +113,7 @@ func roleInCheckout(p string, c cover, names []string) (settingsRole, string) {
 
 func (r *Rules) guardSettings(c change) guard {
 	// Harnesses, and our guardrails, also look in the directories above a project.
-	if name := path.Base(c.cover.top); c.cover.tmp && (isSettingsDir(name) || isLoneSettingsFile(name)) {
+	if name := path.Base(c.cover.top); c.cover.ownEntriesOnly && (isSettingsDir(name) || isLoneSettingsFile(name)) {
 		return guard{danger: harnessSettings}
 	}
 	role, _ := roleOf(c.path, c.cover)

@@ -17,21 +17,28 @@ type TmpEntries interface {
 	Granted(path string) bool
 }
 
+// TmpDirs lists the temporary directories that every program of the host shares.
+func TmpDirs() []string { return []string{"/tmp", "/var/tmp"} }
+
+// grantsOwnEntriesOnly reports whether a grant of dir leaves out other programs' entries.
+func (m *model) grantsOwnEntriesOnly(dir string) bool {
+	// Whoever works in /tmp itself hands the tool what is there.
+	isWorkdir := m.filesystem.IncludeWorkdir && dir == m.workdir
+	return !m.filesystem.SharedTmp && !isWorkdir && slices.Contains(m.tmpDirs, dir)
+}
+
 // markTmp narrows the grants of the shared temporary directories.
-func (r *Rules) markTmp(workdirIncluded bool) {
-	for _, name := range [...]string{"/tmp", "/var/tmp"} {
-		dir := Resolve(name)
-		g, granted := r.grants[dir]
-		if !granted {
-			continue
+func (m *model) markTmp() {
+	for _, name := range TmpDirs() {
+		m.tmpDirs = append(m.tmpDirs, Resolve(name))
+	}
+	for _, dir := range m.tmpDirs {
+		g, granted := m.grants[dir]
+		if granted && m.grantsOwnEntriesOnly(dir) {
+			g.ownEntriesOnly = true
+			g.replaceable = false
+			m.grants[dir] = g
 		}
-		// Whoever works in /tmp itself hands the tool what is there.
-		if workdirIncluded && dir == r.workdir {
-			continue
-		}
-		g.tmp = true
-		g.replaceable = false
-		r.grants[dir] = g
 	}
 }
 
@@ -45,8 +52,8 @@ type TmpGrant struct {
 func (r *Rules) TmpGrants() []TmpGrant {
 	var list []TmpGrant
 	for dir, g := range r.grants {
-		if g.tmp {
-			list = append(list, TmpGrant{Dir: dir, Writable: g.level == writable})
+		if g.ownEntriesOnly {
+			list = append(list, TmpGrant{Dir: dir, Writable: g.level == Writable})
 		}
 	}
 	slices.SortFunc(list, func(a, b TmpGrant) int { return strings.Compare(a.Dir, b.Dir) })
@@ -67,24 +74,24 @@ type cover struct {
 }
 
 // covering is nearest, but looks at who owns an entry of a temporary directory.
-func (r *Rules) covering(p string) cover {
-	top, g := r.nearest(p)
-	if !g.tmp {
+func (m *model) covering(p string) cover {
+	top, g := m.nearest(p)
+	if !g.ownEntriesOnly {
 		return cover{grant: g, top: top}
 	}
 	if p == top {
 		// Names are no secret, and removing a tree opens the directory above it.
-		return cover{grant: grant{level: readable, dir: true, source: g.source}, top: top}
+		return cover{grant: grant{level: Readable, dir: true, source: g.source}, top: top}
 	}
 	entry := entryBeneath(top, p)
-	if r.host.Tmp != nil {
-		own, free := r.host.Tmp.Look(entry)
+	if m.host.Tmp != nil {
+		own, free := m.host.Tmp.Look(entry)
 		if own || free {
 			g.replaceable = true
 			return cover{grant: g, top: entry, tmpEntry: entry, vacant: free}
 		}
 	}
-	outerTop, outer := r.nearest(parent(top))
+	outerTop, outer := m.nearest(parent(top))
 	return cover{grant: outer, top: outerTop, tmpEntry: entry, foreign: true}
 }
 

@@ -2,7 +2,6 @@ package policydiff
 
 import (
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -19,7 +18,7 @@ import (
 type side struct {
 	*policies.Policy
 	name, workdir, home string
-	grants              map[string]grant
+	files               *fsrules.Outline
 	exceptions          []exception
 	endpoints           []*endpoint
 	byPort              map[uint16][]*endpoint
@@ -30,7 +29,8 @@ type side struct {
 
 func newSide(p named, workdir string) *side {
 	s := &side{name: p.name, workdir: workdir, globs: globs{}}
-	if s.home, _ = os.UserHomeDir(); s.home == "" {
+	s.home, _ = os.UserHomeDir()
+	if s.home == "" {
 		s.home = "/<home>"
 	}
 	s.Policy = p.Bind(policies.Places{
@@ -39,8 +39,8 @@ func newSide(p named, workdir string) *side {
 		MainGitDir: func() string { return "/<main_git_dir>" },
 	})
 	s.document = sync.OnceValue(s.readDocument)
-	s.placeGrants()
-	s.exceptions = s.placeExceptions()
+	s.files = fsrules.NewOutline(s.Policy, workdir, s.home)
+	s.exceptions = exceptionsOf(s.files)
 	s.placeEndpoints()
 	s.cedar = s.placeCedar()
 	return s
@@ -59,12 +59,6 @@ func expandBraces(pattern string) []string {
 		return all
 	}
 	return []string{pattern}
-}
-
-// cutBase divides an absolute glob into its literal start and the rest.
-func cutBase(pattern string) (base, rest string) {
-	base, rest = glob.CutDir(path.Clean(pattern) + "/")
-	return path.Clean(base), rest[:max(len(rest)-1, 0)]
 }
 
 // readDocument reads the file again, since a Policy keeps no line for plain

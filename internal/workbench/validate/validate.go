@@ -13,7 +13,6 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/argv"
-	"github.com/sandboxd/sandboxd/internal/base/glob"
 	"github.com/sandboxd/sandboxd/internal/base/paths"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
 	"github.com/sandboxd/sandboxd/internal/tools/toolargs"
@@ -55,13 +54,14 @@ func File(source, workdir, home string) (Result, error) {
 		if !ok {
 			problems = policies.Problems{{Message: err.Error()}}
 		}
-		r.Valid, r.Errors = false, problems
+		r.Valid = false
+		r.Errors = problems
 		return r, nil
 	}
 	for _, warning := range g.Warnings() {
 		r.Warnings = append(r.Warnings, warning.String())
 	}
-	a := adviser{policy: policy, workdir: workdir, home: home, warnings: append(r.Warnings, rules.Warnings()...)}
+	a := adviser{files: fsrules.NewOutline(policy, workdir, home), workdir: workdir, home: home, warnings: append(r.Warnings, rules.Warnings()...)}
 	for _, entry := range policy.Network {
 		for _, binary := range entry.Binaries {
 			a.checkBinary(binary)
@@ -75,13 +75,14 @@ func File(source, workdir, home string) (Result, error) {
 }
 
 type adviser struct {
-	policy        *policies.Policy
+	files         *fsrules.Outline
 	workdir, home string
 	warnings      []string
 }
 
 func (a *adviser) warn(about policies.Path, message, hint string) {
-	if text := (policies.Problem{File: about.Source, Message: message, Hint: hint}).String(); !slices.Contains(a.warnings, text) {
+	text := policies.Problem{File: about.Source, Message: message, Hint: hint}.String()
+	if !slices.Contains(a.warnings, text) {
 		a.warnings = append(a.warnings, text)
 	}
 }
@@ -99,58 +100,21 @@ func (a *adviser) checkBinary(binary policies.Path) {
 		return
 	}
 	path := a.locate(binary)
-	if names := strings.Fields(argv.Shells); slices.Contains(names, filepath.Base(path)) || slices.Contains(names, filepath.Base(binary.Text)) {
+	shells := strings.Fields(argv.Shells)
+	if slices.Contains(shells, filepath.Base(path)) || slices.Contains(shells, filepath.Base(binary.Text)) {
 		a.warn(binary, fmt.Sprintf("binary %q is a shell, so every program that it starts has the grant too", binary.Text), "list the program that connects")
 	}
-	if tree := a.writableTree(path); tree != "" && !a.covers(a.policy.Protect.ReadOnly, path) {
-		a.warn(binary, fmt.Sprintf("binary %q is in writable %q, so a tool can put any program there and have the grant", binary.Text, tree),
+	grant := a.files.Nearest(path)
+	if grant.Level == fsrules.Writable && !a.files.Protects(path) {
+		a.warn(binary, fmt.Sprintf("binary %q is in writable %q, so a tool can put any program there and have the grant", binary.Text, grant.Top),
 			"list it under protect.read_only, or move it")
 	}
 }
 
-// writableTree returns the grant that makes a path writable, or "".
-func (a *adviser) writableTree(path string) (tree string) {
-	fs := a.policy.Filesystem
-	writable := slices.Clone(fs.ReadWrite)
-	if fs.IncludeWorkdir {
-		writable = append(writable, policies.Path{Text: a.workdir})
-	}
-	for _, grant := range writable {
-		if dir := a.locate(grant); paths.Within(path, dir) && len(dir) > len(tree) {
-			tree = dir
-		}
-	}
-	for _, grant := range fs.ReadOnly {
-		if dir := a.locate(grant); paths.Within(path, dir) && len(dir) > len(tree) {
-			return ""
-		}
-	}
-	return tree
-}
-
-// covers reports whether a protect glob matches a path or a directory above it.
-func (a *adviser) covers(globs []policies.Path, path string) bool {
-	return slices.ContainsFunc(globs, func(p policies.Path) bool {
-		pattern, err := glob.Compile(p.Expand(glob.Escape(fsrules.Resolve(a.workdir)), glob.Escape(fsrules.Resolve(a.home))), '/')
-		for at := path; err == nil && len(at) > 1; at = filepath.Dir(at) {
-			if pattern.Match(at) {
-				return true
-			}
-		}
-		return false
-	})
-}
-
 func (a *adviser) checkSecrets(grant policies.Path) {
-	dir := a.locate(grant)
 	var exposed []string
 	for place := range strings.FieldsSeq(secretPlaces) {
-		secret := a.locate(policies.Path{Text: "~/" + place})
-		_, err := os.Stat(secret)
-		// A grant by name counts in any home, since the policy may be for another user.
-		named := strings.HasSuffix(filepath.Clean(grant.Text), "/"+place) && !paths.Within(dir, fsrules.Resolve(a.workdir))
-		part := paths.Within(dir, secret) && !strings.HasSuffix(dir, ".pub") && filepath.Base(dir) != "known_hosts"
-		if (named || part) && !a.covers(a.policy.Protect.Hidden, dir) || err == nil && paths.Within(secret, dir) && !a.covers(a.policy.Protect.Hidden, secret) {
+		if a.exposes(grant, place) {
 			exposed = append(exposed, place)
 		}
 	}
@@ -158,4 +122,18 @@ func (a *adviser) checkSecrets(grant policies.Path) {
 		a.warn(grant, fmt.Sprintf("%q lets a tool read the keys or tokens in %s", grant.Text, strings.Join(exposed, ", ")),
 			"grant less, or use protect.hidden; credentials lets a tool use a token without seeing it")
 	}
+}
+
+// exposes reports whether a grant lets a tool read one of secretPlaces.
+func (a *adviser) exposes(grant policies.Path, place string) bool {
+	granted := a.locate(grant)
+	secret := a.locate(policies.Path{Text: "~/" + place})
+	// A grant by name counts in any home, since the policy may be for another user.
+	namesIt := strings.HasSuffix(filepath.Clean(grant.Text), "/"+place) && !paths.Within(granted, fsrules.Resolve(a.workdir))
+	isPart := paths.Within(granted, secret) && !strings.HasSuffix(granted, ".pub") && filepath.Base(granted) != "known_hosts"
+	if namesIt || isPart {
+		return !a.files.Hides(granted)
+	}
+	_, err := os.Stat(secret)
+	return err == nil && paths.Within(secret, granted) && !a.files.Hides(secret)
 }

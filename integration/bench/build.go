@@ -7,10 +7,10 @@ import (
 )
 
 func measureBuild(b *bench) error {
-	const rounds, limit = 9, 1.1
+	const rounds = 9
 	policy := b.policy("build", readOnly(b.goroot), "watch: all", `environment: {pass: ["GO*", CGO_ENABLED, XDG_CONFIG_HOME]}`)
 	c, golang, python := b.cProject(), b.goProject(), b.pythonProject()
-	if err := b.against("bare", c.seconds, rounds, trial{"A C build with `make -j2`", c.in(policy).seconds, limit}); err != nil {
+	if err := b.against("bare", c.seconds, rounds, trial{"A C build with `make -j2`", c.in(policy).seconds}); err != nil {
 		return err
 	}
 	// Every package depends on the seed, so a new one has each side compile
@@ -23,10 +23,10 @@ func measureBuild(b *bench) error {
 			return j.seconds()
 		}
 	}
-	if err := b.against("bare", reseeded(golang), rounds, trial{"`go build`", reseeded(golang.in(policy)), limit}); err != nil {
+	if err := b.against("bare", reseeded(golang), rounds, trial{"`go build`", reseeded(golang.in(policy))}); err != nil {
 		return err
 	}
-	return b.against("bare", python.seconds, rounds, trial{"A Python `unittest` run", python.in(policy).seconds, limit})
+	return b.against("bare", python.seconds, rounds, trial{"A Python `unittest` run", python.in(policy).seconds})
 }
 
 // repeat joins n copies of a template, with each copy's number for every "@".

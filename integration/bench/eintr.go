@@ -14,14 +14,14 @@ func measureEINTR(b *bench) error {
 		return err
 	}
 	j := b.job(work, work+"/eintr")
-	medians, err := b.compare(5, j.in("strict").printed, j.printed)
+	taken, err := b.compare(5, j.in("strict").printed, j.printed)
 	if err != nil {
 		return err
 	}
 	row{
 		measure:  "Opens that fail with `EINTR`, 1 kHz timer without `SA_RESTART`",
-		ours:     fmt.Sprintf("%.3f%%", 100*medians[0]),
-		baseline: fmt.Sprintf("%.3f%% bare", 100*medians[1]),
+		ours:     fmt.Sprintf("%.3f%%", 100*taken[0].median()),
+		baseline: fmt.Sprintf("%.3f%% bare", 100*taken[1].median()),
 	}.print()
 	return nil
 }

@@ -1,8 +1,8 @@
 // Bench measures sandboxd beside its peers and beside no sandbox at all, and
 // prints a Markdown table. scripts/bench installs what it needs and runs it.
 //
-// A missed target is a row of the table. A command that fails, or a workload
-// with violations, is an error, because its time would mean nothing.
+// A command that fails, or a workload with violations, is an error, because
+// its time would mean nothing.
 package main
 
 import (

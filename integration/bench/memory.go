@@ -8,13 +8,11 @@ import (
 )
 
 func measureMemory(b *bench) error {
-	const limitMiB = 15
-	medians, err := b.compare(5, b.idleMiB)
+	taken, err := b.compare(5, b.idleMiB)
 	if err != nil {
 		return err
 	}
-	row{measure: "Supervisor's resident memory, idle run", ours: fmt.Sprintf("%.1f MiB", medians[0])}.
-		judged(fmt.Sprintf("under %d MiB", limitMiB), medians[0] < limitMiB).print()
+	row{measure: "Supervisor's resident memory, idle run", ours: fmt.Sprintf("%.1f MiB", taken[0].median())}.print()
 	return nil
 }
 

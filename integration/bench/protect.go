@@ -36,8 +36,8 @@ func measureProtect(b *bench) error {
 		{"Making and removing 2000 files", 5, shell(empty, "mkdir new && cd new && seq 2000 | xargs touch && rm -r ../new")},
 	} {
 		err := b.against("`strict`", c.under(strict), c.rounds,
-			trial{c.measure + ", 15 `protect.read_only` globs", c.under(readOnly), noTarget},
-			trial{c.measure + ", 15 `protect.hidden` globs", c.under(hidden), noTarget})
+			trial{c.measure + ", 15 `protect.read_only` globs", c.under(readOnly)},
+			trial{c.measure + ", 15 `protect.hidden` globs", c.under(hidden)})
 		if err != nil {
 			return err
 		}

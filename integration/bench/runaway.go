@@ -64,23 +64,26 @@ func measureRunaways(b *bench) error {
 	}
 	for _, limit := range watchedLimits {
 		for _, r := range limit.runaways {
-			reached := make([]float64, rounds)
+			reached := make(samples, rounds)
 			for i := range reached {
 				var err error
 				if reached[i], err = b.runAway(work, limit, r); err != nil {
 					return err
 				}
 			}
-			worst := slices.Max(reached) / float64(limit.value)
-			row{
-				measure:  fmt.Sprintf("Watched `%s`: %s", limit.key, r.measure),
-				ours:     fmt.Sprintf("%.0f%s, at worst %.0f", median(reached), limit.unit, slices.Max(reached)),
-				baseline: fmt.Sprintf("%d%s limit", limit.value, limit.unit),
-				ratio:    times(worst),
-			}.judged("at worst 2x", worst <= 2).print()
+			limit.row(r, reached).print()
 		}
 	}
 	return nil
+}
+
+// row compares what a runaway reached with the limit.
+func (limit watchedLimit) row(r runaway, reached samples) row {
+	allowed := slices.Repeat(samples{float64(limit.value)}, len(reached))
+	line := ratioRow(fmt.Sprintf("Watched `%s`: %s", limit.key, r.measure), reached.over(allowed))
+	line.ours = fmt.Sprintf("%.0f%s, at worst %.0f", reached.median(), limit.unit, slices.Max(reached))
+	line.baseline = fmt.Sprintf("%d%s limit", limit.value, limit.unit)
+	return line
 }
 
 // runAway returns the program's tally when it was killed.

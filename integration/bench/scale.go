@@ -6,9 +6,6 @@ import (
 	"strconv"
 )
 
-// nearlyFlat is how much longer one decision may take at ten times the size.
-const nearlyFlat = 1.5
-
 // A dimension is something that a run can have more of. Ten times its size
 // stays within the limits on policies and records.
 type dimension struct {
@@ -53,13 +50,13 @@ func measureScale(b *bench) error {
 	for _, d := range dimensions {
 		smallCost, smallDecide := d.at(d.size)
 		largeCost, largeDecide := d.at(10 * d.size)
-		medians, err := b.compare(7, largeCost.seconds, smallCost.seconds, largeDecide.printed, smallDecide.printed)
+		taken, err := b.compare(7, largeCost.seconds, smallCost.seconds, largeDecide.printed, smallDecide.printed)
 		if err != nil {
 			return err
 		}
 		large, small := fmt.Sprintf("with %d %s", 10*d.size, d.things), fmt.Sprint("with ", d.size)
-		timeRow("A run "+large, medians[0], small, medians[1], 10).print()
-		timeRow("One "+d.decision+" "+large, medians[2], small, medians[3], nearlyFlat).print()
+		timeRow("A run "+large, taken[0], small, taken[1]).print()
+		timeRow("One "+d.decision+" "+large, taken[2], small, taken[3]).print()
 	}
 	return nil
 }

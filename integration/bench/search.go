@@ -6,7 +6,6 @@ func measureSearch(b *bench) error {
 	const needle = "func ListenAndServeTLS"
 	tree := filepath.Join(b.goroot, "src")
 	all := b.policy("search-all", readOnly(tree), "watch: all")
-	writes := b.policy("search-writes", readOnly(tree), "watch: writes")
 	// Reads stay trapped for as long as the supervisor has to judge some
 	// itself, as it does in /proc and in strict's read_public /etc.
 	untrapped := b.file("policies/search-untrapped.yaml", "version: 1\nwatch: writes\n"+
@@ -22,10 +21,9 @@ func measureSearch(b *bench) error {
 	} {
 		j := b.job(b.dir("empty"), tool.argv...)
 		err := b.against("bare", j.seconds, 9,
-			trial{tool.name + " over Go's source, `watch: all`", j.in(all).seconds, 2},
-			trial{tool.name + ", `watch: writes`", j.in(writes).seconds, 1.1},
-			trial{tool.name + ", `watch: writes`, `/proc` and `/etc` as `read_only`", j.in(untrapped).seconds, 1.1},
-			trial{tool.name + ", 15 `protect.hidden` globs", j.in(hidden).seconds, 4})
+			trial{tool.name + " over Go's source", j.in(all).seconds},
+			trial{tool.name + ", reads not watched", j.in(untrapped).seconds},
+			trial{tool.name + ", 15 `protect.hidden` globs", j.in(hidden).seconds})
 		if err != nil {
 			return err
 		}

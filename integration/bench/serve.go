@@ -58,7 +58,6 @@ func awaitSocket(socket string, exited <-chan struct{}) error {
 }
 
 func (b *bench) compareServed(socket, work string) error {
-	const limit = 0.5
 	client := &http.Client{Timeout: time.Minute, Transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", socket)
@@ -84,7 +83,7 @@ func (b *bench) compareServed(socket, work string) error {
 			return c()
 		}
 	}
-	err = b.againstPeer("bubblewrap", bwrap, rested(bwrap.seconds), 80, trial{"`true` through `serve`, calls 25 ms apart", rested(served), limit})
+	err = b.againstPeer("bubblewrap", bwrap, rested(bwrap.seconds), 80, trial{"`true` through `serve`, calls 25 ms apart", rested(served)})
 	if err != nil {
 		return err
 	}
@@ -92,7 +91,7 @@ func (b *bench) compareServed(socket, work string) error {
 	burst := func(c contender) contender {
 		return rested(func() (float64, error) { return medianOf(20, c) })
 	}
-	return b.againstPeer("bubblewrap", bwrap, burst(bwrap.seconds), 7, trial{"The same, 20 calls back to back", burst(served), noTarget})
+	return b.againstPeer("bubblewrap", bwrap, burst(bwrap.seconds), 7, trial{"The same, 20 calls back to back", burst(served)})
 }
 
 func postRun(client *http.Client, request []byte) error {

@@ -35,11 +35,11 @@ func (b *bench) againstPeer(name string, peer job, sample contender, rounds int,
 		fmt.Fprintf(os.Stderr, "bench: %s %s: %s\n", name, absence, strings.TrimSpace(err.Error()))
 	}
 	for _, t := range trials {
-		medians, err := b.compare(rounds, t.ours)
+		taken, err := b.compare(rounds, t.ours)
 		if err != nil {
 			return err
 		}
-		row{measure: t.measure, ours: duration(medians[0]), baseline: name + " " + absence, result: "not compared"}.print()
+		row{measure: t.measure, ours: duration(taken[0].median()), baseline: name + " " + absence}.print()
 	}
 	return nil
 }
@@ -52,17 +52,17 @@ func measureStart(b *bench) error {
 		"network_policies: {api: {binaries: [{path: /usr/bin/curl}], endpoints: [{host: api.example.com, port: 443}]}}"))
 	bwrap := b.bubblewrap(work)
 	err := b.againstPeer("bubblewrap", bwrap, bwrap.seconds, 300,
-		trial{measure, strict, 1.25},
-		trial{"The same with memory and pids limits and a network rule", limited, 1.5})
+		trial{measure, strict},
+		trial{"The same with memory and pids limits and a network rule", limited})
 	if err != nil {
 		return err
 	}
 	// The slow peers get rounds of their own, as they can afford only a few.
 	firejail := b.job(work, "firejail", "--quiet", "--net=none", "true")
-	if err := b.againstPeer("firejail", firejail, firejail.seconds, 30, trial{measure, strict, noTarget}); err != nil {
+	if err := b.againstPeer("firejail", firejail, firejail.seconds, 30, trial{measure, strict}); err != nil {
 		return err
 	}
 	srt := b.job(work, b.srt, "true")
 	srt.env = append(srt.env, "PATH="+os.Getenv("PATH")) // node may be anywhere
-	return b.againstPeer("sandbox-runtime", srt, srt.seconds, 5, trial{measure, strict, noTarget})
+	return b.againstPeer("sandbox-runtime", srt, srt.seconds, 5, trial{measure, strict})
 }

@@ -24,8 +24,8 @@ func printHeading(quick bool) {
 		rounds += ", shortened by `-quick`"
 	}
 	fmt.Printf("%s, %d cores, Linux %s, as %s. %s.\n\n", cpu, runtime.NumCPU(), unix.ByteSliceToString(host.Release[:]), user, rounds)
-	row{"Measure", "Ours", "Baseline", "Ratio", "Target", "Result"}.print()
-	fmt.Println("|---|--:|--:|--:|---|---|")
+	row{"Measure", "sandboxd", "Baseline", "Ratio", "Spread"}.print()
+	fmt.Println("|---|--:|--:|--:|--:|")
 }
 
 // procField reads one "key: value" line.
@@ -43,30 +43,28 @@ func procField(path, key string) (string, error) {
 }
 
 type row struct {
-	measure, ours, baseline, ratio, target, result string
+	measure, ours, baseline, ratio, spread string
 }
 
 func (r row) print() {
-	fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", r.measure, r.ours, r.baseline, r.ratio, r.target, r.result)
+	fmt.Printf("| %s | %s | %s | %s | %s |\n", r.measure, r.ours, r.baseline, r.ratio, r.spread)
 }
 
-func (r row) judged(target string, met bool) row {
-	r.target, r.result = target, "**missed**"
-	if met {
-		r.result = "met"
+// ratioRow gives the median of ratios, and the range that holds their middle half.
+func ratioRow(measure string, ratios samples) row {
+	return row{
+		measure: measure,
+		ratio:   times(ratios.median()),
+		spread:  times(ratios.quantile(0.25)) + " to " + times(ratios.quantile(0.75)),
 	}
+}
+
+// timeRow compares two times, taken in the same rounds.
+func timeRow(measure string, ours samples, against string, baseline samples) row {
+	r := ratioRow(measure, ours.over(baseline))
+	r.ours = duration(ours.median())
+	r.baseline = duration(baseline.median()) + " " + against
 	return r
-}
-
-const noTarget = 0
-
-// timeRow compares two times, of which ours may be at most limit times the other.
-func timeRow(measure string, ours float64, against string, baseline, limit float64) row {
-	r := row{measure: measure, ours: duration(ours), baseline: duration(baseline) + " " + against, ratio: times(ours / baseline)}
-	if limit == noTarget {
-		return r
-	}
-	return r.judged("at most "+times(limit), ours/baseline <= limit)
 }
 
 func times(ratio float64) string {

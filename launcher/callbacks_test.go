@@ -1,7 +1,6 @@
 package launcher
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -39,24 +38,5 @@ func TestSlowCallbackDoesNotHoldUpTheTool(t *testing.T) {
 	}
 	if err != nil || len(heard) != 50 || !slices.Equal(heard, recorded) {
 		t.Fatalf("want 50 violations in the order of their records %v, got %v (%v)", recorded, heard, err)
-	}
-}
-
-func TestAllCallbacksShareOneQueue(t *testing.T) {
-	var heard []string
-	release := make(chan struct{})
-	r := newRun(Spec{
-		OnWarning:  func(text string) { <-release; heard = append(heard, text) },
-		OnApproval: func(a records.Approval) { <-release; heard = append(heard, a.ID) },
-	})
-	r.warn("first")
-	r.noteApproval(records.Approval{ID: "second"})
-	r.warn("third")
-	close(release)
-	r.heard.close()
-	r.warn("too late")
-	r.heard.wait()
-	if got := fmt.Sprint(heard); got != "[first second third]" {
-		t.Fatalf("heard %s", got)
 	}
 }

@@ -1,7 +1,10 @@
-// Package launcher runs a command in a sandbox: a Spec goes in, a Result comes
-// out, and nothing of the run remains afterwards.
+// Package launcher runs commands in a sandbox.
 //
-// The command is not trusted. The policy, the Spec and the calling program are.
+// [Run] is the short way: a Spec goes in, a Result comes out, and nothing of the
+// run remains afterwards. [Open] gives a [Sandbox] that lasts, in which any
+// number of commands can be started, each a [Process].
+//
+// The commands are not trusted. The policy, the Spec and the calling program are.
 package launcher
 
 import (
@@ -9,21 +12,18 @@ import (
 	"encoding/json"
 	"io"
 	"net/netip"
-	"os"
 
-	"github.com/sandboxd/sandboxd/internal/sandbox/spawn"
+	"github.com/sandboxd/sandboxd/internal/sandbox"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
 
 // Exit codes that are not the tool's own.
 const (
-	ExitTimeLimit   = 124
-	ExitCannotStart = 125
-	ExitRefused     = 126
-	ExitNotFound    = 127
-
-	exitKilled = 128 + 9
+	ExitTimeLimit   = sandbox.ExitTimeLimit   // 124
+	ExitCannotStart = sandbox.ExitCannotStart // 125
+	ExitRefused     = sandbox.ExitRefused     // 126
+	ExitNotFound    = sandbox.ExitNotFound    // 127
 )
 
 // Spec describes one run.
@@ -86,42 +86,64 @@ type Call struct {
 }
 
 // Result is how a run went.
-type Result struct {
-	records.RunEnd
-	PolicySHA256    string              `json:"policy_sha256"`
-	Enforcement     records.Enforcement `json:"enforcement"`
-	Warnings        []string            `json:"warnings"`
-	StdoutTruncated bool                `json:"stdout_truncated"`
-	StderrTruncated bool                `json:"stderr_truncated"`
-	Violations      []records.Violation `json:"violations"`
-	Approvals       []records.Approval  `json:"approvals,omitempty"`
-	// Interrupted says that Ctrl-C killed the tool of a dedicated run.
-	Interrupted bool `json:"-"`
-}
+type Result = records.Result
 
-var initialized bool
+// Answer is what the tool policy decides about a call.
+type Answer = records.Answer
+
+// PassCall takes a call of a server's tool through a run's tool policy, and
+// into its records. It allows or denies, and may wait for a person until ctx ends.
+type PassCall func(ctx context.Context, server, tool string, args json.RawMessage) Answer
 
 // Init must be the first call in main. If this process was started to clear up
 // after a supervisor that died, Init does that and exits.
-func Init() {
-	if len(os.Args) == 2 && os.Args[0] == spawn.GuardianName {
-		clearUpOrphans(os.Args[1])
-		os.Exit(0)
-	}
-	initialized = true
-}
+func Init() { sandbox.Init() }
 
 // Run runs the command to its end, or until ctx is done. The Result is never
 // nil. The error says why the command did not start or the run broke off; a
 // tool that fails, or meets a limit, is no error.
 func Run(ctx context.Context, spec Spec) (*Result, error) {
-	r := newRun(spec)
-	defer r.heard.close()
-	return r.conclude(r.execute(ctx))
+	return sandbox.Run(ctx, spec.config(), spec.command())
 }
 
 // NotStarted returns the Result of a run that failed before Run could be called.
 func NotStarted(spec Spec, cause error) *Result {
-	result, _ := newRun(spec).conclude(cause)
-	return result
+	return sandbox.NotStarted(spec.Policy, spec.command(), cause)
+}
+
+func (s Spec) config() sandbox.Config {
+	return sandbox.Config{
+		Policy:       s.Policy,
+		Workdir:      s.Workdir,
+		FixedWorkdir: s.FixedWorkdir,
+		Env:          s.Env,
+		Hosts:        s.Hosts,
+		Reload:       s.Reload,
+		CgroupParent: s.CgroupParent,
+		NoFallback:   s.NoFallback,
+		Dedicated:    s.Dedicated,
+		Task:         s.Task,
+		Call:         (*sandbox.Call)(s.Call),
+		Gated:        s.Mediate != nil,
+		Records:      s.Records,
+	}
+}
+
+func (s Spec) command() sandbox.Command {
+	command := sandbox.Command{
+		Argv:               s.Argv,
+		RunID:              s.RunID,
+		Stdin:              s.Stdin,
+		Stdout:             s.Stdout,
+		Stderr:             s.Stderr,
+		DefaultOutputLimit: s.DefaultOutputLimit,
+		Records:            s.Records,
+		OnViolation:        s.OnViolation,
+		OnWarning:          s.OnWarning,
+		OnApproval:         s.OnApproval,
+	}
+	if s.Mediate != nil {
+		command.Mediate = func(ctx context.Context, pass sandbox.PassCall) { s.Mediate(ctx, PassCall(pass)) }
+	}
+	return command
 }

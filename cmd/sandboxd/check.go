@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/sandboxd/sandboxd/internal/workbench/check"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
@@ -20,7 +21,7 @@ func (f *checkerFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.task, "task", "", "the user's task, as `text` for rules on context.task")
 }
 
-func (f *checkerFlags) checker(checks *policies.Checks) (*launcher.Checker, error) {
+func (f *checkerFlags) checker(checks *policies.Checks) (*check.Checker, error) {
 	policy, err := f.load()
 	if err == nil {
 		policy, err = checks.Extend(policy)
@@ -28,7 +29,7 @@ func (f *checkerFlags) checker(checks *policies.Checks) (*launcher.Checker, erro
 	if err != nil {
 		return nil, err
 	}
-	return launcher.NewChecker(launcher.Spec{Policy: policy, Workdir: f.workdir, Task: f.task})
+	return check.New(launcher.Spec{Policy: policy, Workdir: f.workdir, Task: f.task})
 }
 
 func checkCommand() *cobra.Command {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandboxd/sandboxd/internal/workbench/doctor"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -21,12 +22,12 @@ func doctorCommand() *cobra.Command {
 			if err := refuseEmpty(cmd, "workdir", "cgroup-parent"); err != nil {
 				return err
 			}
-			findings := launcher.Diagnose(cmd.Context(), spec)
-			ready := !slices.ContainsFunc(findings, func(f launcher.Finding) bool { return f.Status == launcher.Failed })
+			findings := doctor.Diagnose(cmd.Context(), spec)
+			ready := !slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Status == doctor.Failed })
 			if asJSON {
 				err = printJSON(struct {
-					Ready    bool               `json:"ready"`
-					Findings []launcher.Finding `json:"findings"`
+					Ready    bool             `json:"ready"`
+					Findings []doctor.Finding `json:"findings"`
 				}{ready, findings})
 			} else {
 				printFindings(findings)
@@ -43,7 +44,7 @@ func doctorCommand() *cobra.Command {
 	return cmd
 }
 
-func printFindings(findings []launcher.Finding) {
+func printFindings(findings []doctor.Finding) {
 	for _, f := range findings {
 		printf("%-10s %-8s %s\n", f.Name, f.Status, records.Printable(f.Detail))
 		if f.Advice != "" {

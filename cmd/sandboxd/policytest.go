@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxd/sandboxd/launcher"
+	"github.com/sandboxd/sandboxd/internal/workbench/check"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -56,7 +56,7 @@ func testCommand() *cobra.Command {
 	return cmd
 }
 
-func printResults(all launcher.TestResults) {
+func printResults(all check.TestResults) {
 	passed, outcomes := 0, slices.Concat(all.Tests, all.SandboxTests)
 	for _, o := range outcomes {
 		what := fmt.Sprintf("%-5s %s", o.Decision, o.Target)

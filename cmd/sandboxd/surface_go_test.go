@@ -12,16 +12,27 @@ import (
 // exported serves our own packages, and may change.
 
 var promisedFuncs = map[string]any{
-	"launcher.Init":  launcher.Init,
-	"launcher.Run":   launcher.Run,
-	"policies.Load":  policies.Load,
-	"policies.Parse": policies.Parse,
+	"launcher.Init":           launcher.Init,
+	"launcher.Run":            launcher.Run,
+	"launcher.Open":           launcher.Open,
+	"launcher.Sandbox.Start":  (*launcher.Sandbox).Start,
+	"launcher.Sandbox.Run":    (*launcher.Sandbox).Run,
+	"launcher.Sandbox.Close":  (*launcher.Sandbox).Close,
+	"launcher.Process.RunID":  (*launcher.Process).RunID,
+	"launcher.Process.Wait":   (*launcher.Process).Wait,
+	"launcher.Process.Done":   (*launcher.Process).Done,
+	"launcher.Process.Signal": (*launcher.Process).Signal,
+	"launcher.Process.Kill":   (*launcher.Process).Kill,
+	"policies.Load":           policies.Load,
+	"policies.Parse":          policies.Parse,
 }
 
 // A struct is promised with all its exported fields. policies.Policy is not
 // here: users only pass it on.
 var promisedTypes = map[string]reflect.Type{
 	"launcher.Spec":         reflect.TypeFor[launcher.Spec](),
+	"launcher.Config":       reflect.TypeFor[launcher.Config](),
+	"launcher.Command":      reflect.TypeFor[launcher.Command](),
 	"launcher.Call":         reflect.TypeFor[launcher.Call](),
 	"launcher.PassCall":     reflect.TypeFor[launcher.PassCall](),
 	"launcher.Answer":       reflect.TypeFor[launcher.Answer](),

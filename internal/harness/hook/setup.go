@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/workbench/check"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
@@ -56,7 +57,7 @@ func (c Config) check() (s *setup, err error) {
 
 // checkReach refuses a policy under which one call could undo the next one's sandbox.
 func (s *setup) checkReach(policy *policies.Policy) error {
-	checker, err := launcher.NewChecker(launcher.Spec{Policy: policy, Workdir: s.Workdir})
+	checker, err := check.New(launcher.Spec{Policy: policy, Workdir: s.Workdir})
 	if err != nil {
 		return err
 	}

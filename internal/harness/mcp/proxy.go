@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/internal/base/jsonrpc"
 	"github.com/sandboxd/sandboxd/internal/base/strictjson"
+	"github.com/sandboxd/sandboxd/internal/workbench/check"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
@@ -23,7 +24,7 @@ import (
 type proxy struct {
 	*client
 	name    string
-	checker *launcher.Checker
+	checker *check.Checker
 
 	forwarding sync.Mutex
 	toServer   *io.PipeWriter
@@ -32,7 +33,7 @@ type proxy struct {
 // Proxy runs spec's command as an MCP server, until it exits or the client
 // leaves. Rules know the server by name, which defaults to its program's.
 func Proxy(ctx context.Context, spec launcher.Spec, name string, stdio Stdio) *launcher.Result {
-	checker, err := launcher.NewChecker(spec)
+	checker, err := check.New(spec)
 	if err != nil {
 		return launcher.NotStarted(spec, err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/base/strictjson"
 	"github.com/sandboxd/sandboxd/internal/harness/capture"
 	"github.com/sandboxd/sandboxd/internal/tools/toolargs"
+	"github.com/sandboxd/sandboxd/internal/workbench/check"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
@@ -92,7 +93,7 @@ type listedTool struct {
 }
 
 func (t *toolbox) list() ([]listedTool, error) {
-	checker, err := launcher.NewChecker(t.spec)
+	checker, err := check.New(t.spec)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/sandboxd/sandboxd/internal/harness/capture"
+	"github.com/sandboxd/sandboxd/internal/workbench/check"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
 )
@@ -119,7 +120,7 @@ func (s *Server) check(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	checker, err := launcher.NewChecker(spec)
+	checker, err := check.New(spec)
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ const statePrefix = "sandboxd-"
 // because it outlasts a reboot, and /run often forbids executing.
 func State() (string, error) {
 	var errs []error
-	for _, parent := range []string{os.Getenv("SANDBOXD_STATE_PARENT"), "/var/tmp", os.Getenv("XDG_RUNTIME_DIR"), "/tmp", "/dev/shm"} {
+	for _, parent := range stateParents() {
 		if !filepath.IsAbs(parent) {
 			continue
 		}

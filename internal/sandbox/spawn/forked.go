@@ -13,7 +13,6 @@ import (
 
 // step is one system call, with its arguments worked out before the fork.
 type step struct {
-	what     string // for the error message
 	number   uintptr
 	args     [6]uintptr
 	result   *int32 // receives the return value, if not nil
@@ -32,7 +31,7 @@ type cloneArgs struct {
 // message is what a forked process tells the supervisor.
 type message struct {
 	kind, value, step int32
-	_                 int32
+	guardian          int32 // its pid, in kindStarted
 	usage             unix.Rusage
 }
 
@@ -46,6 +45,11 @@ type message struct {
 //
 // The supervisor sends nothing. When its end closes early it has died, and the
 // guardian turns into the program that clears up.
+//
+// A spawner takes the tool's place, and then for each command:
+//
+//	spawner ---- started ----------------------> supervisor   (once)
+//	supervisor - plan and descriptors ---------> spawner, which forks a guardian
 const (
 	kindListener = iota
 	kindFailed
@@ -65,6 +69,14 @@ type plan struct {
 	poll                    [2]unix.PollFd
 	message                 message
 	signalInfo              unix.SignalfdSiginfo
+	// lingers keeps an emptied guardian until the supervisor lets go. It is for one
+	// that is not the supervisor's child, whose pid would else be free at once.
+	lingers bool
+
+	// These are a spawner's. next is where it reads each command's plan to.
+	next        *plan
+	request     unix.Msghdr
+	rightsBytes uint64
 }
 
 //go:nosplit
@@ -136,9 +148,61 @@ func (p *plan) forkGuardian() (uintptr, syscall.Errno) {
 	if errno != 0 || pid != 0 {
 		return pid, errno
 	}
+	// A tool's steps end in execve. Only a spawner's come to an end.
+	for {
+		p.guardFirstProcess()
+		p.forkGuardians()
+		p = p.next
+	}
+}
+
+// forkGuardians is the spawner's work. It returns in each guardian that it
+// forks, with that command's plan in next.
+//
+//go:nosplit
+//go:norace
+func (p *plan) forkGuardians() {
+	p.tell(0, kindStarted, 0)
+	for {
+		p.request.Controllen = p.rightsBytes
+		n, errno := call(unix.SYS_RECVMSG, 0, uintptr(unsafe.Pointer(&p.request)), unix.MSG_CMSG_CLOEXEC, 0)
+		if errno != 0 || n == 0 || p.request.Controllen != p.rightsBytes {
+			exit(0)
+		}
+		// As our sibling, it is reaped by the guardian above.
+		pid, errno := call(unix.SYS_CLONE, unix.CLONE_PARENT|uintptr(unix.SIGCHLD), 0, 0, 0)
+		if errno == 0 && pid == 0 {
+			_, errno = call(unix.SYS_PREAD64, planFD, uintptr(unsafe.Pointer(p.next)), maxPlanBytes, 0)
+			if errno == 0 {
+				return
+			}
+			p.tellForkFailed(controlFD, errno)
+			exit(125)
+		}
+		if errno != 0 {
+			p.tellForkFailed(controlFD, errno)
+		}
+		_, _ = call(unix.SYS_CLOSE_RANGE, planFD, lastFD, 0, 0)
+	}
+}
+
+//go:nosplit
+//go:norace
+func (p *plan) tellForkFailed(fd uintptr, errno syscall.Errno) {
+	p.message.step = -1
+	p.tell(fd, kindFailed, int32(errno))
+}
+
+// guardFirstProcess is the guardian's work. It returns only in the first
+// process, if that has run out of steps.
+//
+//go:nosplit
+//go:norace
+func (p *plan) guardFirstProcess() {
 	p.run(p.before, 0, p.control)
 
-	errno = unix.ENOSYS
+	var pid uintptr
+	errno := unix.ENOSYS
 	if p.clone.flags != 0 {
 		pid, errno = call(unix.SYS_CLONE3, uintptr(unsafe.Pointer(&p.clone)), unsafe.Sizeof(p.clone), 0, 0)
 	}
@@ -147,8 +211,7 @@ func (p *plan) forkGuardian() (uintptr, syscall.Errno) {
 		pid, errno = call(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0)
 	}
 	if errno != 0 {
-		p.message.step = -1
-		p.tell(p.control, kindFailed, int32(errno))
+		p.tellForkFailed(p.control, errno)
 		exit(125)
 	}
 	if pid == 0 {
@@ -156,12 +219,13 @@ func (p *plan) forkGuardian() (uintptr, syscall.Errno) {
 			p.run(p.join, len(p.before), p.report)
 		}
 		p.run(p.tool, len(p.before)+len(p.join), p.report)
-		exit(125)
+		return
 	}
 	p.run(p.after, len(p.before)+len(p.join)+len(p.tool), p.control)
+	self, _ := call(unix.SYS_GETPID, 0, 0, 0, 0)
+	p.message.guardian = int32(self)
 	p.tell(p.control, kindStarted, int32(pid))
 	p.guard(pid)
-	return 0, 0
 }
 
 // guard reaps the tree until it is empty or the supervisor dies.
@@ -184,6 +248,9 @@ func (p *plan) guard(tool uintptr) {
 			if errno == unix.ECHILD {
 				_, _ = call(unix.SYS_GETRUSAGE, ^uintptr(0), uintptr(unsafe.Pointer(&p.message.usage)), 0, 0)
 				p.tell(p.control, kindEmptied, 0)
+				if p.lingers {
+					_, _ = call(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&p.poll)), 1, 0, 0)
+				}
 				exit(0)
 			}
 			if errno != 0 || pid == 0 {

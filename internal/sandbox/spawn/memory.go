@@ -1,6 +1,8 @@
 package spawn
 
 import (
+	"fmt"
+	"io"
 	"reflect"
 	"slices"
 	"sync"
@@ -16,9 +18,43 @@ type arena struct {
 	used uintptr
 }
 
-func newArena(size int) (arena, error) {
-	all, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
-	return arena{all: all}, err
+func newArena(size int) (*arena, error) { return mapArena(size, unix.MAP_POPULATE) }
+
+// reserveArena takes no memory until it is used.
+func reserveArena(size int) (*arena, error) { return mapArena(size, unix.MAP_NORESERVE) }
+
+func mapArena(size, flags int) (*arena, error) {
+	all, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|flags)
+	if err != nil {
+		return nil, fmt.Errorf("plan the fork: %w", err)
+	}
+	return &arena{all: all}, nil
+}
+
+// reset makes the arena empty and zero again.
+func (a *arena) reset() {
+	const worthKeeping = 64 << 10
+	if a.used <= worthKeeping || unix.Madvise(a.all, unix.MADV_DONTNEED) != nil {
+		clear(a.all[:a.used])
+	}
+	a.used = 0
+}
+
+// toFile returns a descriptor of a copy of what the arena holds.
+func (a *arena) toFile() (int, error) {
+	fd, err := unix.MemfdCreate("plan", unix.MFD_CLOEXEC)
+	if err != nil {
+		return -1, err
+	}
+	written, err := unix.Write(fd, a.all[:a.used])
+	if err == nil && written < int(a.used) {
+		err = io.ErrShortWrite
+	}
+	if err != nil {
+		unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
 }
 
 func (a *arena) free() { _ = unix.Munmap(a.all) } // it is a mapping of ours
@@ -52,13 +88,18 @@ func OwnProcess() {
 	lean.on = !linksLibc && err == nil && slices.Contains(vector, [2]uintptr{loaderBase, 0})
 }
 
-// leaveBehind marks all memory as not to be forked, but for the program's own
-// image and the arena. The fork keeps its stack by itself: see plan.fork.
-func (a *arena) leaveBehind() error {
+// leaveAllBehindBut marks all memory as not to be forked, but for the program's
+// own image and some arenas. The fork keeps its stack by itself: see plan.fork.
+func leaveAllBehindBut(arenas []*arena) error {
 	const page, imageReach, top = 1 << 16, 64 << 20, 1 << 56
 	code := reflect.ValueOf(OwnProcess).Pointer() &^ (page - 1)
 	// Both report the gaps between mappings, and mark all the rest.
 	_, _ = call(unix.SYS_MADVISE, 0, max(code, imageReach)-imageReach, unix.MADV_DONTFORK, 0)
 	_, _ = call(unix.SYS_MADVISE, code+imageReach, top, unix.MADV_DONTFORK, 0)
-	return unix.Madvise(a.all, unix.MADV_DOFORK)
+	for _, a := range arenas {
+		if err := unix.Madvise(a.all, unix.MADV_DOFORK); err != nil {
+			return err
+		}
+	}
+	return nil
 }

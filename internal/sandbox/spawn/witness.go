@@ -18,17 +18,17 @@ type Witness struct {
 
 // StartWitness forks a witness.
 func StartWitness() (*Witness, error) {
-	p, err := newPlanner(&Config{})
+	memory, err := newArena(planBytes(Confinement{}, &Tool{}))
 	if err != nil {
 		return nil, err
 	}
-	defer p.memory.free()
+	defer memory.free()
 	ours, theirs, err := channel()
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(theirs)
-	p.control = uintptr(theirs)
+	p := newPlanner(memory, theirs, -1)
 	p.before = append(keepOnly(0, p.control), do("name the witness", unix.SYS_PRCTL, unix.PR_SET_NAME, p.text("sbx-witness")))
 	pid, err := p.start(p.forkWitness)
 	if err != nil {

@@ -34,7 +34,7 @@ type Gate struct {
 	setting func() toolrules.Setting
 	waiting atomic.Int32
 	refused atomic.Pointer[refusedProgram]
-	digest  atomic.Pointer[string]
+	digest  *atomic.Pointer[string] // shared with the gates that For makes
 }
 
 // Recorder is how a gate reports.
@@ -58,7 +58,7 @@ func New(p *policies.Policy, places toolargs.Places, task string) (*Gate, error)
 		return nil, err
 	}
 	rules.FollowLinks(fsrules.Resolve)
-	return &Gate{policy: p, rules: rules, places: places, setting: sync.OnceValue(func() toolrules.Setting {
+	return &Gate{policy: p, rules: rules, places: places, digest: new(atomic.Pointer[string]), setting: sync.OnceValue(func() toolrules.Setting {
 		s := toolrules.Setting{Agent: p.Agent(), UID: os.Getuid(), User: strconv.Itoa(os.Getuid()), Workdir: places.Workdir, Task: task}
 		if account, err := user.LookupId(s.User); err == nil {
 			s.User = account.Username

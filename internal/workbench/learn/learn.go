@@ -20,6 +20,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/plan/advice"
+	"github.com/sandboxd/sandboxd/internal/workbench/check"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/policies"
@@ -60,7 +61,7 @@ type Withheld struct {
 type Learner struct {
 	sources []string
 	base    *policies.Policy
-	checker *launcher.Checker
+	checker *check.Checker
 	network *netrules.Rules
 	adviser *advice.Adviser
 
@@ -97,7 +98,7 @@ func New(sources []string, workdir, task string) (*Learner, error) {
 	if l.network, err = netrules.Compile(base, workdir, home); err != nil {
 		return nil, err
 	}
-	l.checker, err = launcher.NewChecker(launcher.Spec{Policy: base, Workdir: workdir, Task: task})
+	l.checker, err = check.New(launcher.Spec{Policy: base, Workdir: workdir, Task: task})
 	return l, err
 }
 

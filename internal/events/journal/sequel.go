@@ -1,0 +1,43 @@
+package journal
+
+// A command of a lasting sandbox can leave processes running after its last
+// record. What they are refused goes in a sequel, under the same run id.
+
+// Sequel returns the journal for what follows End, which must be the next call
+// on j. It writes nothing until Follow.
+func (j *Journal) Sequel() *Journal {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	sequel := New(j.runID, j.out, j.onError)
+	sequel.secrets = j.secrets
+	sequel.seq = j.seq + 1 // run_end takes one
+	return sequel
+}
+
+// Follow starts writing, with what was recorded meanwhile. Call it once End has
+// returned on the first journal, so that records stay in order.
+func (j *Journal) Follow() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.out == nil {
+		return
+	}
+	j.queue = make(chan *[]byte, queueLength)
+	j.drained = make(chan error, 1)
+	for _, v := range j.violations {
+		v.Count = 0 // only a result has it
+		j.queue <- new(line(v))
+	}
+	go func() { j.drained <- j.drain() }()
+}
+
+// Close ends a sequel, once all of it is written.
+func (j *Journal) Close() {
+	j.mu.Lock()
+	j.ended = true
+	j.mu.Unlock()
+	if j.queue != nil {
+		close(j.queue)
+		<-j.drained // onError has had the error
+	}
+}

@@ -1,0 +1,59 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/tools/gate"
+	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
+	"github.com/sandboxd/sandboxd/records"
+)
+
+// passGate judges the command while the tool waits in its execve, before its
+// first instruction. Until then the terminal is ours, and can be asked.
+func (p *Process) passGate(ctx context.Context) error {
+	s := p.sandbox
+	if s.Gate == nil {
+		return nil
+	}
+	p.openGate()
+	ctx, stop := p.signals.until(ctx)
+	defer stop()
+	for _, attempt := range p.attempts() {
+		attempt.Prompt = s.config.Dedicated && !s.lasting && isTerminal(fsrules.Stream{FD: unix.Stdin})
+		verdict := p.gate.Pass(ctx, attempt)
+		if verdict.Decision != records.Allow {
+			// Ctrl-C at the question must stop the caller's loop, whether or not the tool's death is seen.
+			p.signals.sawInterrupt = p.signals.interrupted()
+			p.result.Interrupted = p.signals.sawInterrupt
+			return refusal{attempt.Record(verdict)}
+		}
+	}
+	return nil
+}
+
+// openGate gives the command a gate that records to its own journal.
+func (p *Process) openGate() {
+	s := p.sandbox
+	own := s.Gate.For(cmp.Or(p.command.Task, s.config.Task))
+	own.Recorder = gate.Recorder{State: s.Plan.Host.State, Hide: s.secrets.Hide, Decided: p.report, Approval: p.recordApproval}
+	p.gate = own
+}
+
+// attempts lists what must pass before the command starts, in order.
+func (p *Process) attempts() []gate.Attempt {
+	program := gate.Attempt{Action: toolrules.Action{Kind: toolrules.Exec, Binary: fsrules.Resolve(p.programPath()), Argv: p.command.Argv}}
+	if p.sandbox.config.Call == nil {
+		return []gate.Attempt{program}
+	}
+	program.Nested = true
+	call := p.sandbox.Call
+	// Nobody is asked about a call whose program would then be refused.
+	if p.gate.Judge(program).Decision == records.Deny && p.gate.Judge(call).Decision != records.Deny {
+		return []gate.Attempt{program, call}
+	}
+	return []gate.Attempt{call, program}
+}

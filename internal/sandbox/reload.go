@@ -1,0 +1,163 @@
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/internal/plan"
+	"github.com/sandboxd/sandboxd/netrules"
+	"github.com/sandboxd/sandboxd/policies"
+	"github.com/sandboxd/sandboxd/records"
+)
+
+// reloadInterval separates looks at the policy files.
+const reloadInterval = 100 * time.Millisecond
+
+// reloader keeps a running sandbox's network sections equal to its files'.
+type reloader struct {
+	sandbox *Sandbox
+	policy  *policies.Policy
+	rules   *netrules.Rules
+	inForce description
+}
+
+// startReloading starts watching the policy's files, if that was asked for and
+// has not begun.
+func (s *Sandbox) startReloading() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.config.Reload == nil || s.stopReloading != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	s.stopReloading = cancel
+	r := &reloader{sandbox: s, policy: s.Plan.Policy, rules: s.network}
+	r.inForce, _ = s.describe() // a command has started, so this has worked
+	s.background.Go(func() { r.watch(ctx) })
+}
+
+func (r *reloader) watch(ctx context.Context) {
+	files := r.sandbox.Plan.Policy.Files
+	ticks := time.Tick(reloadInterval)
+	// The first look always loads, as the files may have changed since they were read.
+	var loaded, seen []paths.Version
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		now := paths.Versions(files)
+		// A file must hold still first: half of one can be valid, and lack its deny rules.
+		holdsStill := slices.Equal(now, seen)
+		seen = now
+		if !holdsStill || slices.Equal(now, loaded) {
+			continue
+		}
+		next, err := r.load()
+		if slices.Equal(now, paths.Versions(files)) {
+			loaded = now
+			r.apply(next, err)
+		}
+	}
+}
+
+func (r *reloader) load() (*policies.Policy, error) {
+	s := r.sandbox
+	next, err := s.config.Reload()
+	if err != nil {
+		return nil, err
+	}
+	next, err = plan.WithGuardrails(next, s.Plan.Host.Workdir)
+	if err != nil {
+		return nil, err
+	}
+	// The running tool may have written the npmrc or pip.conf that a preset has just read.
+	return next, next.Clients.Check(s.Plan.Exposure())
+}
+
+// apply adopts a policy that loaded, and tells every command how that went.
+func (r *reloader) apply(next *policies.Policy, err error) {
+	record := records.PolicyReload{PolicySHA256: r.inForce.sha256, Warnings: []string{}}
+	if err == nil {
+		err = r.adopt(next, &record)
+	}
+	warnings := record.Warnings
+	if err != nil {
+		record.Error = err.Error()
+		warnings = append([]string{"the policy was not reloaded, and the old one stays in force: " + record.Error}, warnings...)
+	}
+	if record.Policy == nil && len(warnings) == 0 {
+		return
+	}
+	for _, p := range r.sandbox.liveProcesses() {
+		for _, warning := range warnings {
+			p.warn(warning)
+		}
+		p.recordReload(record)
+	}
+}
+
+func (r *reloader) adopt(next *policies.Policy, record *records.PolicyReload) error {
+	merged := r.merge(next)
+	rules, err := r.rules.Recompile(merged)
+	if err != nil {
+		return err
+	}
+	described, err := describe(merged.Redacted().MarshalJSON)
+	if err != nil {
+		return err
+	}
+	wanted, _ := next.Redacted().MarshalJSON()
+	if !bytes.Equal(wanted, described.json) {
+		record.Warnings = append(record.Warnings, "only network_policies and the endpoints of credentials are reloaded; the policy's other changes apply from the next run")
+	}
+	if described.sha256 == r.inForce.sha256 {
+		return nil
+	}
+	r.sandbox.putInForce(described, rules)
+	r.policy = merged
+	r.rules = rules
+	r.inForce = described
+
+	record.Policy = described.json
+	record.PolicySHA256 = described.sha256
+	for _, problem := range next.Warnings {
+		record.Warnings = append(record.Warnings, problem.String())
+	}
+	record.Warnings = append(record.Warnings, rules.Warnings()...)
+	return nil
+}
+
+// merge returns the policy in force with the sections of next that can change.
+func (r *reloader) merge(next *policies.Policy) *policies.Policy {
+	merged := *r.policy
+	merged.Network = next.Network
+	merged.Credentials = nil
+	for _, c := range next.Credentials {
+		// The values and the tool's variables were fixed at the start.
+		wasLoaded := slices.ContainsFunc(r.sandbox.Plan.Policy.Credentials, func(first policies.Credential) bool {
+			return first.Name == c.Name && first.FromEnv == c.FromEnv && first.FromFile.Text == c.FromFile.Text
+		})
+		if wasLoaded {
+			merged.Credentials = append(merged.Credentials, c)
+		}
+	}
+	return &merged
+}
+
+func (s *Sandbox) putInForce(described description, rules *netrules.Rules) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.describe = func() (description, error) { return described, nil }
+	s.network = rules
+	if s.Gate != nil {
+		s.Gate.Bind(described.sha256)
+	}
+	if s.cell != nil {
+		s.cell.broker.Reload(rules)
+	}
+}

@@ -1,0 +1,94 @@
+package sandbox
+
+import (
+	"slices"
+
+	"github.com/sandboxd/sandboxd/policies"
+	"github.com/sandboxd/sandboxd/records"
+)
+
+// maxLateWarnings bounds those that a tool can provoke.
+const maxLateWarnings = 100
+
+// report records what was refused, or what the tool policy let through or held up.
+func (p *Process) report(v records.Violation) {
+	p.sandbox.Plan.Advise(&v)
+	if v.Decision == records.Allow || v.Decision == records.RequiresApproval {
+		p.recordDecision(v)
+		return
+	}
+	p.recordViolation(v)
+	if p.sandbox.Plan.Policy.OnViolation == policies.Kill && v.Decision != records.Warn {
+		p.stop(ending{reason: records.PolicyViolation, exitCode: ExitRefused})
+	}
+}
+
+func (p *Process) recordDecision(v records.Violation) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.journal.Decided(v)
+}
+
+func (p *Process) recordViolation(v records.Violation) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	record, fresh := p.journal.Add(v)
+	switch {
+	case !fresh:
+	case p.returned:
+		p.sandbox.keepForNextResult(record)
+	default:
+		queueCallback(&p.callbacks, p.command.OnViolation, record)
+	}
+}
+
+func (p *Process) recordApproval(a records.Approval) {
+	p.mu.Lock()
+	record, fresh := p.journal.Approval(a)
+	if fresh {
+		queueCallback(&p.callbacks, p.command.OnApproval, record)
+	}
+	p.mu.Unlock()
+	// Before the tool starts, a prompt on the terminal may follow, and what the
+	// callback prints must not land in the middle of it.
+	if p.sandbox.config.Dedicated && p.attached.Load() == nil {
+		p.callbacks.wait()
+	}
+}
+
+func (p *Process) recordReload(reload records.PolicyReload) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.journal.Reloaded(reload)
+}
+
+// markIncomplete notes that something may have been blocked without a record.
+func (p *Process) markIncomplete() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.journal.MarkIncomplete()
+}
+
+func (p *Process) hasViolations() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.journal.Any()
+}
+
+// warn passes on a warning that arises while the tool runs.
+func (p *Process) warn(text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	text = p.journal.Redact(text)
+	if len(p.warnings) < maxLateWarnings && !slices.Contains(p.warnings, text) {
+		p.warnings = append(p.warnings, text)
+		queueCallback(&p.callbacks, p.command.OnWarning, text)
+	}
+}
+
+// note adds a warning to the result, without calling OnWarning.
+func (p *Process) note(text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.notes = append(p.notes, text)
+}

@@ -1,0 +1,195 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/internal/egress/gateway"
+	"github.com/sandboxd/sandboxd/internal/events/recordfile"
+	"github.com/sandboxd/sandboxd/internal/plan"
+	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
+	"github.com/sandboxd/sandboxd/internal/secrets"
+	"github.com/sandboxd/sandboxd/netrules"
+	"github.com/sandboxd/sandboxd/records"
+)
+
+// Sandbox is what the commands under one policy share.
+type Sandbox struct {
+	Prepared
+	config Config
+	name   string // unique, unlike an id that a harness gives
+	// lasting is set where the sandbox outlives its commands. See Open.
+	lasting bool
+
+	dirs    *scratch.Run
+	files   *fsrules.Rules
+	env     plan.Environment
+	secrets secrets.Store
+	gateway *gateway.Gateway
+
+	// background is work that ends before the directories are removed.
+	background sync.WaitGroup
+	// stopReloading is nil until the policy's files are watched.
+	stopReloading context.CancelFunc
+
+	// building is held while a cell is made or replaced.
+	building sync.Mutex
+	// untilClosed ends when Close is called.
+	untilClosed context.Context
+	markClosed  context.CancelFunc
+	closeOnce   sync.Once
+	closeErr    error
+
+	// mu guards the fields below it.
+	mu sync.Mutex
+	// describe gives the policy in force. It changes with a reload.
+	describe func() (description, error)
+	// network is the network rules in force.
+	network *netrules.Rules
+	cell    *cell // nil before the first command, and after a limit has ended them all
+	// processes are the commands that still have a process, oldest first.
+	processes []*Process
+	// unreported are violations by commands that had already returned.
+	unreported []records.Violation
+	closed     bool
+}
+
+// description is a policy as records show it.
+type description struct {
+	json   []byte
+	sha256 string
+}
+
+func describe(marshal func() ([]byte, error)) (description, error) {
+	text, err := marshal()
+	if err != nil {
+		return description{}, fmt.Errorf("encode the policy: %w", err)
+	}
+	sum := sha256.Sum256(text)
+	return description{json: text, sha256: hex.EncodeToString(sum[:])}, nil
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:16]) }
+
+func newSandbox(config Config) *Sandbox { return &Sandbox{config: config, name: randomName()} }
+
+// open makes all that the commands will share, short of a process. Whether or
+// not it fails, close must follow.
+func (s *Sandbox) open() (err error) {
+	if !initialized {
+		return errors.New("launcher.Init must be called at the start of main")
+	}
+	err = s.prepare(s.config, mayMake)
+	if s.Plan != nil {
+		s.describe = sync.OnceValues(func() (description, error) { return describe(s.Plan.Policy.Redacted().MarshalJSON) })
+	}
+	if err != nil {
+		return err
+	}
+	if s.config.Reload != nil && len(s.Plan.Policy.Files) == 0 {
+		return errors.New("there is no policy file to reload")
+	}
+	if err := s.makeDirectories(); err != nil {
+		return err
+	}
+	// The first record needs this, and it can be worked out meanwhile.
+	describeFirst := s.describe
+	s.background.Go(func() { _, _ = describeFirst() })
+
+	s.files, err = s.Plan.CompileFiles([]string{s.dirs.Home, s.dirs.Tmp}, s.config.RecordFiles())
+	if err != nil {
+		return err
+	}
+	s.env = s.Plan.Environment(s.dirs.Home, s.dirs.Tmp)
+	s.env.Add(s.config.Env)
+	if err := s.openGateway(); err != nil {
+		return err
+	}
+	if err := s.bindGate(); err != nil {
+		return err
+	}
+	return s.furnishHome()
+}
+
+// bindGate ties approvals to this very policy.
+func (s *Sandbox) bindGate() error {
+	if s.Gate == nil {
+		return nil
+	}
+	policy, err := s.describe()
+	s.Gate.Bind(policy.sha256)
+	return err
+}
+
+func (s *Sandbox) makeDirectories() (err error) {
+	state := s.Plan.Host.State
+	s.dirs, err = scratch.NewRun(state, s.name, s.Plan.User.UID, s.Plan.User.GID)
+	if err != nil {
+		return fmt.Errorf("make the private directories: %w", err)
+	}
+	s.background.Go(func() { scratch.Sweep(state, s.dirs.Dir) })
+	return nil
+}
+
+// RecordFiles returns the paths by which a tool could tamper with the records.
+func (c Config) RecordFiles() []string {
+	switch file := c.Records.(type) {
+	case *os.File:
+		return paths.ToGuard(file)
+	case *recordfile.File:
+		return file.Guarded()
+	}
+	return nil
+}
+
+// close removes what open made. Every process must have ended.
+func (s *Sandbox) close() error {
+	s.mu.Lock()
+	last := s.cell
+	s.cell = nil
+	stopReloading := s.stopReloading
+	s.mu.Unlock()
+	if stopReloading != nil {
+		stopReloading()
+	}
+	s.background.Wait()
+	var errs []error
+	if last != nil {
+		errs = append(errs, last.close())
+	}
+	if s.dirs != nil {
+		s.tmp.Close()
+		errs = append(errs, s.dirs.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Sandbox) policyInForce() (description, error) {
+	s.mu.Lock()
+	describe := s.describe
+	s.mu.Unlock()
+	return describe()
+}
+
+// liveProcesses returns the commands that still have a process.
+func (s *Sandbox) liveProcesses() []*Process {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.processes)
+}
+
+func (s *Sandbox) forget(p *Process) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.processes = slices.DeleteFunc(s.processes, func(other *Process) bool { return other == p })
+}

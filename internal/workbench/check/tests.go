@@ -1,0 +1,50 @@
+package check
+
+import (
+	"fmt"
+
+	"github.com/sandboxd/sandboxd/policies"
+	"github.com/sandboxd/sandboxd/records"
+)
+
+// TestResult is the answer to one check of a test file.
+type TestResult struct {
+	records.Answer
+	Name   string           `json:"name,omitempty"`
+	Source string           `json:"source"`
+	Expect records.Decision `json:"expect,omitempty"`
+	Passed bool             `json:"passed"`
+}
+
+// TestResults are the answers to a test file, in its order.
+type TestResults struct {
+	Tests        []TestResult `json:"tests"`
+	SandboxTests []TestResult `json:"sandbox_tests"`
+	Failed       int          `json:"failed"`
+}
+
+// Test answers every check. One that cannot be answered is an error, so that
+// it never passes for an expected denial.
+func (c *Checker) Test(checks *policies.Checks) (all TestResults, err error) {
+	answer := func(list []policies.Check) []TestResult {
+		results := []TestResult{}
+		for _, check := range list {
+			answer, failure := c.Check(check.Question)
+			if failure == nil {
+				failure = c.findSlip(check, answer)
+			}
+			if failure != nil && err == nil {
+				err = fmt.Errorf("%s: %w", check.Source, failure)
+			}
+			o := TestResult{Answer: answer, Name: check.Name, Source: check.Source, Expect: records.Decision(check.Expect)}
+			if o.Passed = o.Expect == "" || o.Expect == o.Decision; !o.Passed {
+				all.Failed++
+			}
+			results = append(results, o)
+		}
+		return results
+	}
+	all.Tests = answer(checks.Tests)
+	all.SandboxTests = answer(checks.SandboxTests)
+	return all, err
+}

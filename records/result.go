@@ -1,0 +1,27 @@
+package records
+
+// Result is how a run went: its last record, and what the others said.
+type Result struct {
+	RunEnd
+	PolicySHA256    string      `json:"policy_sha256"`
+	Enforcement     Enforcement `json:"enforcement"`
+	Warnings        []string    `json:"warnings"`
+	StdoutTruncated bool        `json:"stdout_truncated"`
+	StderrTruncated bool        `json:"stderr_truncated"`
+	Violations      []Violation `json:"violations"`
+	// BackgroundViolations are by processes that earlier commands of the same
+	// sandbox left running, since the last result. Each has its own command's RunID.
+	BackgroundViolations []Violation `json:"background_violations,omitempty"`
+	Approvals            []Approval  `json:"approvals,omitempty"`
+	// Interrupted says that Ctrl-C killed the tool of a dedicated run.
+	Interrupted bool `json:"-"`
+}
+
+// Answer is what a policy decides about one action.
+type Answer struct {
+	Decision Decision `json:"decision"`
+	Policies []string `json:"policies"`
+	Reason   string   `json:"reason"`
+	Target   string   `json:"target"`
+	Fix      string   `json:"fix,omitempty"`
+}

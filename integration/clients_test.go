@@ -90,7 +90,7 @@ func TestClientsNpmInstallsOnlyAllowedPackages(t *testing.T) {
 		b.write(b.work+"/package.json", "{}")
 		install := "npm install --fetch-retries 0 --no-audit --no-update-notifier --registry " + s.url
 		b.sh("%s @mock/good >&2 && cat node_modules/@mock/good/greeting", install).clean().prints(mockGreeting)
-		s.got("GET /@mock%2Fgood", "GET /good.tgz")
+		s.got("GET /@mock%2fgood", "GET /good.tgz")
 		b.sh("%s bad", install).ends(1, "exited").blocked("http", "GET", s.at("a.test")+"/bad")
 		if seen := s.take(); slices.Contains(seen, "GET /bad") {
 			b.Errorf("the server got %q", seen)

@@ -172,8 +172,14 @@ func TestContainRootLendsNothing(t *testing.T) {
 			b.must(os.Chmod(socket, 0o770))
 			b.use("%s\nsockets: {unix: [%q]}", user, socket)
 			before := state() + reached()
-			b.sh(`p=%s; for a in read overwrite remove truncate chmod chown utimes via-hardlink tmpfile; do $p $a %s && echo $a worked; done
-				$p send unix %s && echo connected; $p overwrite own; $p chmod own; $p call-self unix own.sock`, probePath, path, socket).clean().prints("hello")
+			r := b.sh(`p=%s; for a in read overwrite remove truncate chmod chown utimes via-hardlink tmpfile; do $p $a %s && echo $a worked; done
+				$p send unix %s && echo connected; $p overwrite own; $p chmod own; $p call-self unix own.sock`, probePath, path, socket).prints("hello")
+			// What permissions refuse is a violation only for a tool that is root.
+			if user == "" {
+				b.mentions(r.blocked("file", "read", path).Reason, "root has no capabilities")
+			} else {
+				r.clean()
+			}
 			var own unix.Stat_t
 			b.must(unix.Stat(b.work+"/own", &own))
 			if state()+reached() != before || (own.Uid == 0) != (user == "") {

@@ -232,7 +232,7 @@ func TestHookBlocksOnItsOwnErrors(t *testing.T) {
 			{flags + " --policy p.yaml", good, "absolute"},
 			{flags + " --policy " + b.policy("limts: {}"), good, "limts"},
 			{writable(b.dir), good, "replace the workdir"},
-			{writable(filepath.Dir(sandboxdPath)), good, "replace " + sandboxdPath},
+			{writable(filepath.Dir(sandboxdPath)) + " --policy " + b.policy("protect: {except: [%q]}", sandboxdPath), good, "replace " + sandboxdPath},
 			{flags, "", "not valid JSON"},
 			{flags, "null", "not an event"},
 			{flags, strings.Replace(good, "Bash", "Edit", 1), "matcher"},

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -36,13 +35,9 @@ func TestPresetBasesAndProfilesKeepApart(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachUser(t, func(b *box) {
 				b.env = append(b.env, "CI=yes")
-				tmp, err := os.MkdirTemp("/tmp", "")
-				b.must(err)
-				b.Cleanup(func() { os.RemoveAll(tmp) })
-				b.own(tmp)
 				b.under(name, "cat", b.write(b.work+"/a", "a")).clean().prints("a")
 				for what, argv := range map[string][]string{
-					"write": {"mkdir", b.work + "/new"}, "tmp": {"mkdir", tmp + "/new"}, "shell": {"sh", "-c", ":"},
+					"write": {"mkdir", b.work + "/new"}, "tmp": {"mkdir", b.tmpName("/tmp")}, "shell": {"sh", "-c", ":"},
 					"secret": {"cat", b.write(b.work+"/.env", "a")}, "toolchain": {"cat", b.write(b.home+"/.pyenv/version", "a")},
 				} {
 					r := b.under(name, argv...)

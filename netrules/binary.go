@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/argv"
 	"github.com/sandboxd/sandboxd/internal/base/glob"
 	"github.com/sandboxd/sandboxd/policies"
@@ -64,17 +65,14 @@ func (b *binary) addPattern(text string) {
 	}
 }
 
-// resolve follows symlinks as far as the path exists, so that a program built
-// during the run is still found under the name that the kernel will report.
+// resolve follows symlinks, dangling ones too, so that a program built during
+// the run is still found under the name that the kernel will report.
 func resolve(path string) string {
 	path = filepath.Clean(path)
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
+	if !filepath.IsAbs(path) {
+		return path
 	}
-	if dir := filepath.Dir(path); dir != path {
-		return filepath.Join(resolve(dir), filepath.Base(path))
-	}
-	return path
+	return fsrules.Resolve(path)
 }
 
 // interpreterOf returns the program that a script's "#!" line starts, or "".

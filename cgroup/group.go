@@ -122,16 +122,20 @@ func New(name string, limits Limits, parent string) (*Group, error) {
 	if !validName(name) {
 		return nil, fmt.Errorf("cgroup name %q: want 1 to 200 letters, digits, dots, dashes or underscores", name)
 	}
-	var err error
-	if parent == "" {
-		err = g.nest(readHost())
-	} else if err = g.createUnder(readHost(), parent); err != nil {
-		err = fmt.Errorf("cgroup parent %s: %w", parent, err)
-	}
-	if err != nil {
+	if err := g.create(parent); err != nil {
 		return nil, errors.Join(err, g.Close())
 	}
 	return g, nil
+}
+
+func (g *Group) create(parent string) error {
+	if parent == "" {
+		return g.nest(readHost())
+	}
+	if err := g.createUnder(readHost(), parent); err != nil {
+		return fmt.Errorf("cgroup parent %s: %w", parent, err)
+	}
+	return nil
 }
 
 // validName admits what is both one path element and a systemd unit name.
@@ -168,11 +172,13 @@ func (g *Group) nest(h host) error {
 	usable := enabledKeys(own, keys)
 	why := fmt.Errorf("%s gives its children no %s controller", own, controllerList(without(keys, usable)))
 	if len(usable) == len(keys) {
-		if why = g.createV2(own, keys); why == nil || errors.Is(why, fs.ErrExist) {
+		why = g.createV2(own, keys)
+		if why == nil || errors.Is(why, fs.ErrExist) {
 			return why
 		}
 	}
-	if g.scope, err = findSystemd(unified, own); err == nil {
+	g.scope, err = findSystemd(unified, own)
+	if err == nil {
 		return nil
 	}
 	g.advice = adviseV2(fmt.Errorf("%w, and %w", why, err))
@@ -222,7 +228,8 @@ func (g *Group) Attach(guardian, tool int) error {
 		return nil
 	}
 	var err error
-	if g.tree, err = findTree(guardian); err != nil {
+	g.tree, err = findTree(guardian)
+	if err != nil {
 		return err
 	}
 	// A wrong pid would move or stop a stranger, or watch an empty tree.

@@ -215,6 +215,7 @@ func TestParseHost(t *testing.T) {
 	h := parseHost(`1 0 0:1 / /sys/fs/cgroup rw - tmpfs tmpfs rw
 2 1 0:2 /docker/a /sys/fs/cgroup/cpu,cpuacct rw shared:1 - cgroup cgroup rw,cpu,cpuacct
 3 1 0:3 /docker/a /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory
+an odd line - cgroup
 4 1 0:4 / /sys/fs/cgroup/pids rw - cgroup cgroup rw,pids
 5 1 0:5 / /mnt/my\040groups rw - cgroup2  rw
 `, "4:cpu,cpuacct:/docker/a/job\n3:memory:/docker/ab\n2:pids:/../outside\n0::/a:b\n")

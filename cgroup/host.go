@@ -6,8 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
 
 	"github.com/sandboxd/sandboxd/internal/base/paths"
 )
@@ -38,39 +39,36 @@ func readHost() host {
 }
 
 // parseHost reads the formats of proc_pid_mountinfo(5) and /proc/PID/cgroup.
-func parseHost(mountinfo, membership string) host {
+func parseHost(mountTable, membership string) host {
 	var h host
-	for line := range strings.Lines(mountinfo) {
-		before, after, ok := strings.Cut(strings.TrimSuffix(line, "\n"), " - cgroup")
-		if !ok {
-			continue
+	for _, info := range cgroupMounts(mountTable) {
+		m := mount{
+			point:   info.Mountpoint,
+			root:    info.Root,
+			v2:      info.FSType == "cgroup2",
+			options: strings.Split(info.VFSOptions, ","),
 		}
-		// Not Fields: the source may be empty, and paths may hold other spaces.
-		place, kind := strings.Split(before, " "), strings.Split(after, " ")
-		if len(place) < 5 || len(kind) < 3 || (kind[0] != "" && kind[0] != "2") {
-			continue
-		}
-		m := mount{point: unescape(place[4]), root: unescape(place[3]), v2: kind[0] == "2", options: strings.Split(kind[2], ",")}
 		m.own = m.cgroupIn(membership)
 		// A later mount hides an earlier one at the same place.
-		h = append(slices.DeleteFunc(h, func(old mount) bool { return old.point == m.point }), m)
+		h = slices.DeleteFunc(h, func(earlier mount) bool { return earlier.point == m.point })
+		h = append(h, m)
 	}
 	return h
 }
 
-// unescape undoes the octal escapes of mountinfo.
-func unescape(s string) string {
-	var out []byte
-	for i := 0; i < len(s); i++ {
-		c := s[i]
-		if c == '\\' && i+4 <= len(s) {
-			if n, err := strconv.ParseUint(s[i+1:i+4], 8, 8); err == nil {
-				c, i = byte(n), i+3
-			}
+// cgroupMounts parses each line on its own. The library gives up on a whole
+// table for one line that it cannot read, and a cgroup mount that we missed
+// would not be guarded from the tool.
+func cgroupMounts(mountTable string) []*mountinfo.Info {
+	var all []*mountinfo.Info
+	for line := range strings.Lines(mountTable) {
+		if !strings.Contains(line, " - cgroup") {
+			continue
 		}
-		out = append(out, c)
+		parsed, _ := mountinfo.GetMountsFromReader(strings.NewReader(line), mountinfo.FSTypeFilter("cgroup", "cgroup2"))
+		all = append(all, parsed...)
 	}
-	return string(out)
+	return all
 }
 
 // cgroupIn picks this hierarchy's path out of a /proc/PID/cgroup file.
@@ -80,12 +78,20 @@ func (m mount) cgroupIn(membership string) string {
 		if len(parts) < 3 {
 			continue
 		}
-		first, _, _ := strings.Cut(parts[1], ",")
-		if m.v2 && parts[0] == "0" || !m.v2 && slices.Contains(m.options, first) {
+		if m.isHierarchy(parts[0], parts[1]) {
 			return parts[2]
 		}
 	}
 	return ""
+}
+
+// isHierarchy reports whether the first two fields of a line of /proc/PID/cgroup mean this mount.
+func (m mount) isHierarchy(id, controllers string) bool {
+	if m.v2 {
+		return id == "0"
+	}
+	first, _, _ := strings.Cut(controllers, ",")
+	return slices.Contains(m.options, first)
 }
 
 func (m mount) ownDir() (string, error) { return m.dirOf(m.own) }
@@ -112,7 +118,8 @@ func (h host) find(match func(mount) bool) (found mount, ok bool) {
 			if _, err := m.ownDir(); err == nil {
 				return m, true
 			}
-			found, ok = m, true
+			found = m
+			ok = true
 		}
 	}
 	return found, ok

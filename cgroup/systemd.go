@@ -52,7 +52,8 @@ type scope struct {
 // findSystemd returns a scope that is yet to be started, if there is a bus to
 // ask on.
 func findSystemd(unified mount, own string) (*scope, error) {
-	variable, socket := "DBUS_SYSTEM_BUS_ADDRESS", "/run/dbus/system_bus_socket"
+	variable := "DBUS_SYSTEM_BUS_ADDRESS"
+	socket := "/run/dbus/system_bus_socket"
 	if uid := os.Geteuid(); uid != 0 {
 		variable = "DBUS_SESSION_BUS_ADDRESS"
 		socket = filepath.Join(cmp.Or(os.Getenv("XDG_RUNTIME_DIR"), "/run/user/"+strconv.Itoa(uid)), "bus")
@@ -131,7 +132,8 @@ func (n node) admit(pids []int) error {
 // unit's directory.
 func (s *scope) start(unit string, tool []int) (string, error) {
 	anchor := exec.Command("/bin/sh", "-c", anchorScript, "sandboxd-anchor")
-	anchor.Dir, anchor.Env = "/", []string{}
+	anchor.Dir = "/"
+	anchor.Env = []string{}
 	anchor.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of Ctrl-C
 	pipe, err := anchor.StdinPipe()
 	if err != nil {
@@ -140,7 +142,8 @@ func (s *scope) start(unit string, tool []int) (string, error) {
 	if err := anchor.Start(); err != nil {
 		return "", err
 	}
-	s.anchor, s.pipe = anchor, pipe
+	s.anchor = anchor
+	s.pipe = pipe
 
 	pids := []uint32{uint32(anchor.Process.Pid)}
 	for _, pid := range tool {

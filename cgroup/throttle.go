@@ -17,7 +17,9 @@ type throttle struct {
 }
 
 func (t *throttle) start(tr tree, cpus float64) {
-	t.tree, t.cpus, t.at = tr, cpus, time.Now()
+	t.tree = tr
+	t.cpus = cpus
+	t.at = time.Now()
 }
 
 // step takes the CPU time used so far, and stops or continues the tree.
@@ -25,7 +27,8 @@ func (t *throttle) step(used time.Duration) {
 	now := time.Now()
 	t.debt += (used - t.used).Seconds() - t.cpus*now.Sub(t.at).Seconds()
 	t.debt = max(t.debt, -t.cpus*burst.Seconds())
-	t.at, t.used = now, used
+	t.at = now
+	t.used = used
 	if t.debt <= 0 {
 		t.resume()
 		return

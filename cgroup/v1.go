@@ -89,7 +89,8 @@ func (g *Group) limitV1(n node, key string) error {
 		}
 		// Events first: a limit without them would kill and leave no record.
 		var err error
-		if g.oom, err = openOOMEvents(n.dir); err != nil {
+		g.oom, err = openOOMEvents(n.dir)
+		if err != nil {
 			return err
 		}
 		return cgroup1.NewMemory("/").Create(path, &specs.LinuxResources{Memory: memory})
@@ -167,6 +168,7 @@ func (o *oomEvents) close() {
 	if o != nil && o.own.fd >= 0 {
 		unix.Close(o.own.fd)
 		unix.Close(o.parent.fd)
-		o.own.fd, o.parent.fd = -1, -1
+		o.own.fd = -1
+		o.parent.fd = -1
 	}
 }

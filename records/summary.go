@@ -12,15 +12,8 @@ import (
 // summaryItems keeps a summary short enough to hand to a model.
 const summaryItems = 5
 
-// Summary describes violations in a few lines for a terminal. It is empty
-// when there are none. It cannot tell whether they are all that was blocked;
-// [RunEnd.Summary] can.
-func Summary(violations []Violation) string {
-	return summarize(violations, "%d violations were recorded; --records FILE lists those")
-}
-
-// Summary is [Summary] for the violations of the run that ended so. e may be
-// nil, for a run that has not.
+// Summary describes a run's violations in a few lines for a terminal. It is
+// empty when there are none. e may be nil, for a run that has not ended.
 func (e *RunEnd) Summary(violations []Violation) string {
 	if e != nil && e.RecordsComplete {
 		return summarize(violations, "%d violations in all; --records FILE lists every one")

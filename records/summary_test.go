@@ -25,9 +25,9 @@ func TestSummary(t *testing.T) {
 				"# Added from a sandboxd fix\nexec:\n  allow: [/a]\n"},
 		{"a full summary", slices.Repeat([]Violation{read}, 5), strings.Repeat(readText, 5)},
 		{"a limit survives the cut", append(slices.Repeat([]Violation{read}, 7), limit),
-			strings.Repeat(readText, 5) + "sandboxd: blocked memory 1MiB\n  Full.\nsandboxd: 8 violations were recorded; --records FILE lists those\n"},
+			strings.Repeat(readText, 5) + "sandboxd: blocked memory 1MiB\n  Full.\nsandboxd: 8 violations in all; --records FILE lists every one\n"},
 	} {
-		if got := Summary(tt.in); got != tt.want {
+		if got := (&RunEnd{RecordsComplete: true}).Summary(tt.in); got != tt.want {
 			t.Errorf("%s: got\n%swant\n%s", tt.name, got, tt.want)
 		}
 	}
@@ -68,7 +68,7 @@ func FuzzToolTextCannotForgeLines(f *testing.F) {
 		if once := Printable(text); Printable(once) != once {
 			t.Errorf("Printable changes its own output %q", once)
 		}
-		out := Summary([]Violation{{Operation: text, Target: text, Binary: text, Reason: text, Fix: text}})
+		out := (&RunEnd{RecordsComplete: true}).Summary([]Violation{{Operation: text, Target: text, Binary: text, Reason: text, Fix: text}})
 		acts := func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }
 		if !utf8.ValidString(out) || strings.ContainsFunc(out, acts) || strings.Contains(out, "\nsandboxd:") {
 			t.Errorf("unsafe summary %q", out)

@@ -22,8 +22,10 @@ type Checks struct {
 
 // Extend returns a copy of the policy with the file's own rules and servers.
 func (c *Checks) Extend(p *Policy) (*Policy, error) {
-	l, more := layer{Policy: *p}, layer{}
-	l.ToolPolicy.Rules, l.ToolPolicy.Servers = slices.Clip(p.ToolPolicy.Rules), slices.Clip(p.ToolPolicy.Servers)
+	l := layer{Policy: *p}
+	more := layer{}
+	l.ToolPolicy.Rules = slices.Clip(p.ToolPolicy.Rules)
+	l.ToolPolicy.Servers = slices.Clip(p.ToolPolicy.Servers)
 	more.ToolPolicy = ToolPolicy{Rules: c.Rules, Servers: c.Servers}
 	if problems := l.addToolPolicy(&more); problems != nil {
 		return nil, problems
@@ -86,8 +88,9 @@ func (c *Checks) read(s *section) {
 		c.Rules = []RuleFile{{Name: s.d.file + " (tools)", Text: rules.scalar(maxRulesBytes)}}
 	}
 	c.Servers = readServers(s.get("servers"))
+	s.close()
 	// A file that asks nothing would pass whatever the policy says.
-	if s.close(); s.lacks("tests", "sandbox_tests") {
+	if s.lacks("tests", "sandbox_tests") {
 		s.fail("the file holds no tests", `list them under "tests:"`)
 	}
 }
@@ -134,8 +137,10 @@ func readCheck(s *section) Check {
 	for _, word := range s.get("argv").list() {
 		c.Argv = append(c.Argv, word.scalar(maxTextBytes))
 	}
-	if s.close(); c.Host != "" {
-		c.Port, c.AnyBinary = cmp.Or(c.Port, 443), c.Binary == ""
+	s.close()
+	if c.Host != "" {
+		c.Port = cmp.Or(c.Port, 443)
+		c.AnyBinary = c.Binary == ""
 	}
 	if err := c.Validate(); err != nil && len(s.d.errors) == before {
 		s.fail(err.Error(), "")

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -29,7 +28,8 @@ func Compose(base string, references ...string) ([]byte, error) {
 		references = append([]string{base}, references...)
 	} else {
 		var err error
-		if data, err = readFile(base); err != nil {
+		data, err = readFile(base)
+		if err != nil {
 			return nil, Problems{unreadable(base, err)}
 		}
 	}
@@ -90,9 +90,11 @@ func (c *composer) compose(base []byte, references []string, policy *Policy) ([]
 		return nil, err
 	}
 	// Aliases are written out, or adding to one list would add to all that share it.
-	c.root, c.effective = copyNode(document.Content[0]), effective.Content[0]
+	c.root = copyNode(document.Content[0])
+	c.effective = effective.Content[0]
 	c.own = childOf(childOf(copyNode(c.root), "environment"), "set")
-	c.root.Style, document.Content[0] = 0, c.root
+	c.root.Style = 0
+	document.Content[0] = c.root
 	for _, reference := range references {
 		c.add(reference)
 	}
@@ -132,9 +134,8 @@ func (c *composer) add(reference string) {
 		key := entries.Content[0] // a preset has one entry
 		key.HeadComment = comment
 		// Joining two entries would let each one's binaries reach the other's endpoints.
-		for stem, n := key.Value, 2; keyIndex(childOf(c.root, "network_policies"), key.Value) >= 0; n++ {
-			key.Value = stem + "_" + strconv.Itoa(n)
-		}
+		existing := childOf(c.root, "network_policies")
+		key.Value = freeKey(key.Value, func(name string) bool { return keyIndex(existing, name) >= 0 })
 	}
 	for i := 0; c.own != nil && i < len(c.own.Content); i += 2 {
 		removeKey(childOf(childOf(preset, "environment"), "set"), c.own.Content[i].Value)
@@ -155,7 +156,10 @@ func (c *composer) name(reference string) {
 
 func mergeNode(into, from, effective *yaml.Node) {
 	if into.Kind != from.Kind || len(into.Content) == 0 { // a scalar, or a key left empty
-		into.Kind, into.Tag, into.Style, into.Value = from.Kind, from.Tag, from.Style, from.Value
+		into.Kind = from.Kind
+		into.Tag = from.Tag
+		into.Style = from.Style
+		into.Value = from.Value
 	}
 	switch from.Kind {
 	case yaml.MappingNode:
@@ -175,7 +179,8 @@ func mergeNode(into, from, effective *yaml.Node) {
 		}
 	default:
 		if effective != nil {
-			into.Tag, into.Value = effective.Tag, effective.Value
+			into.Tag = effective.Tag
+			into.Value = effective.Value
 		}
 	}
 }

@@ -27,6 +27,13 @@ func (c *Credential) BoundBy(e *Endpoint) bool {
 	return e.provider() != "" && (e.provider() == c.Name || e.provider() == c.Provider)
 }
 
+// mayGoTo reports whether some request to the endpoint could carry the credential.
+func (c *Credential) mayGoTo(e *Endpoint) bool {
+	return c.BoundBy(e) || slices.ContainsFunc(c.Endpoints, func(own Endpoint) bool {
+		return sharePort(e.Ports, own.Ports) && newHostSet(e.Host).overlaps(newHostSet(own.Host))
+	})
+}
+
 func readCredentials(v value) (all []Credential) {
 	for _, item := range v.pairs() {
 		if !isVariableName(item.name) {
@@ -34,17 +41,22 @@ func readCredentials(v value) (all []Credential) {
 		}
 		c := Credential{Name: item.name, Source: item.keyAt.source(), at: item.keyAt}
 		// A message must not quote this, as it could be the secret itself.
-		if item.name = "credential " + item.name; !item.isMap() {
+		item.name = "credential " + item.name
+		if !item.isMap() {
 			item.fail(item.name+" must be a map, and never holds the value", `write {from_env: NAME, endpoints: ["host:443"]}`)
 			continue
 		}
 		s := item.section()
-		env, file := s.get("from_env"), s.get("from_file")
-		c.FromEnv, c.FromFile, c.Provider = env.scalar(maxTextBytes), fixedPath(anchoredPath)(file), s.get("provider").text()
+		env := s.get("from_env")
+		file := s.get("from_file")
+		c.FromEnv = env.scalar(maxTextBytes)
+		c.FromFile = fixedPath(anchoredPath)(file)
+		c.Provider = s.get("provider").text()
 		for _, endpoint := range s.get("endpoints").list() {
 			c.Endpoints = append(c.Endpoints, readBinding(endpoint))
 		}
-		switch s.close(); {
+		s.close()
+		switch {
 		case s.lacks("from_env", "from_file") || env.given() && file.given():
 			item.fail(item.name+" needs either from_env or from_file", "")
 		case env.given() && !isVariableName(c.FromEnv):
@@ -89,16 +101,18 @@ func (l *layer) checkCredentials() (problems Problems) {
 	used := make([]bool, len(l.Credentials))
 	for _, entry := range l.Network {
 		for i := range entry.Endpoints {
-			e, provided, bound := &entry.Endpoints[i], false, false
+			e := &entry.Endpoints[i]
+			provided := false
+			bound := false
 			for j := range l.Credentials {
 				c := &l.Credentials[j]
 				provided = provided || c.BoundBy(e)
-				if !c.BoundBy(e) && !slices.ContainsFunc(c.Endpoints, func(to Endpoint) bool {
-					return sharePort(e.Ports, to.Ports) && newHostSet(e.Host).overlaps(newHostSet(to.Host))
-				}) {
+				if !c.mayGoTo(e) {
 					continue
 				}
-				if used[j], bound = true, true; e.Raw() && !e.AllowUninspectedCredentials {
+				used[j] = true
+				bound = true
+				if e.Raw() && !e.AllowUninspectedCredentials {
 					problems = append(problems, e.at.problem(
 						fmt.Sprintf("credential %s cannot be added to %s, whose traffic is not read", c.Name, e.describe()),
 						"remove tls: skip or protocol: tcp, or set allow_uninspected_credentials to send the placeholder as it is"))

@@ -153,7 +153,8 @@ func (p *Policy) document() *document {
 	if p.Landlock.HardRequirement {
 		d.Landlock.Compatibility = "hard_requirement"
 	}
-	d.Process.User, d.Process.Group = p.Process.RunAsUser, p.Process.RunAsGroup
+	d.Process.User = p.Process.RunAsUser
+	d.Process.Group = p.Process.RunAsGroup
 	d.Network = make(map[string]entryDocument, len(p.Network))
 	for _, entry := range p.Network {
 		binaries := make([]binaryDocument, len(entry.Binaries))
@@ -192,7 +193,8 @@ func (p *Policy) document() *document {
 		d.Exec.Allow = new(orEmpty(texts(p.Exec.Allow)))
 	}
 	d.Syscalls.Allow = p.Syscalls.Allow
-	d.Sockets.Listen, d.Sockets.Unix = p.Sockets.Listen, texts(p.Sockets.Unix)
+	d.Sockets.Listen = p.Sockets.Listen
+	d.Sockets.Unix = texts(p.Sockets.Unix)
 	for _, t := range p.Tools {
 		if d.Tools.Value == nil {
 			d.Tools.Value = map[string]Tool{}

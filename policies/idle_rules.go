@@ -56,6 +56,17 @@ func withoutPlaceholders(pattern string) string {
 	return pattern
 }
 
+// isRoutePlaceholder reports whether a path's segment is written as :name or <name>.
+func isRoutePlaceholder(segment string) bool {
+	if len(segment) < 2 {
+		return false
+	}
+	if segment[0] == ':' {
+		return strings.Contains(letters+"_", segment[1:2])
+	}
+	return segment[0] == '<' && strings.HasSuffix(segment, ">")
+}
+
 // foreignPath also finds the notations of routers and regular expressions.
 func foreignPath(pattern string) mistake {
 	if m := foreignPattern(pattern); m.message != "" {
@@ -63,7 +74,7 @@ func foreignPath(pattern string) mistake {
 	}
 	segments := strings.Split(pattern, "/")
 	for i, segment := range segments {
-		if len(segment) > 1 && (segment[0] == ':' && strings.Contains(letters+"_", segment[1:2]) || segment[0] == '<' && strings.HasSuffix(segment, ">")) {
+		if isRoutePlaceholder(segment) {
 			segments[i] = "*"
 		}
 	}

@@ -27,7 +27,8 @@ func Load(sources ...string) (*Policy, error) {
 	var problems Problems
 	for _, source := range union(nil, sources...) {
 		l, errs := readSource(source)
-		layers, problems = append(layers, l), append(problems, errs...)
+		layers = append(layers, l)
+		problems = append(problems, errs...)
 	}
 	return finish(layers, problems)
 }
@@ -56,7 +57,8 @@ func finish(layers []*layer, problems Problems) (*Policy, error) {
 			"this is a fragment (it has preset and no version), which adds to another policy", `give "--policy strict" before it`))
 	}
 	p, errs := merge(layers)
-	if problems = append(problems, errs...); len(problems) > 0 {
+	problems = append(problems, errs...)
+	if len(problems) > 0 {
 		return nil, problems
 	}
 	p.Offline = slices.ContainsFunc(layers, func(l *layer) bool { return l.reference != "" && l.at.file == offlinePreset })
@@ -101,7 +103,8 @@ func readSource(source string) (*layer, Problems) {
 		return &layer{}, Problems{unreadable(source, err)}
 	}
 	l, problems := read(source, data, "")
-	l.Files, l.name = append([]string{absolute}, l.Files...), filepath.Base(absolute)
+	l.Files = append([]string{absolute}, l.Files...)
+	l.name = filepath.Base(absolute)
 	return l, problems
 }
 

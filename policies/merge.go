@@ -29,7 +29,8 @@ func merge(layers []*layer) (*Policy, Problems) {
 	if !all.hasFilesystem {
 		strict, errs := readSource(defaultPreset)
 		all.addGrants(strict)
-		all.Filesystem.Default, problems = true, append(problems, errs...)
+		all.Filesystem.Default = true
+		problems = append(problems, errs...)
 	}
 	if fs := all.Filesystem; len(fs.ReadOnly)+len(fs.ReadWrite)+len(fs.ReadPublic) > maxPaths {
 		problems = append(problems, all.at.problem(fmt.Sprintf("filesystem_policy has more than %d paths", maxPaths), "list their parent directories"))
@@ -51,7 +52,8 @@ func merge(layers []*layer) (*Policy, Problems) {
 
 func (l *layer) addGrants(more *layer) {
 	if more.hasFilesystem {
-		l.hasFilesystem, l.at = true, more.at
+		l.hasFilesystem = true
+		l.at = more.at
 	}
 	fs := &l.Filesystem
 	fs.IncludeWorkdir = fs.IncludeWorkdir || more.Filesystem.IncludeWorkdir
@@ -85,12 +87,19 @@ func (l *layer) addEntries(entries []Entry) {
 		taken[entry.Key] = true
 	}
 	for _, entry := range entries {
-		for key, n := entry.Key, 2; taken[entry.Key]; n++ {
-			entry.Key = key + "_" + strconv.Itoa(n)
-		}
+		entry.Key = freeKey(entry.Key, func(key string) bool { return taken[key] })
 		taken[entry.Key] = true
 		l.Network = append(l.Network, entry)
 	}
+}
+
+// freeKey returns the first of stem, stem_2, stem_3 and so on that is not taken.
+func freeKey(stem string, taken func(key string) bool) string {
+	key := stem
+	for n := 2; taken(key); n++ {
+		key = stem + "_" + strconv.Itoa(n)
+	}
+	return key
 }
 
 func (l *layer) addRestrictions(more *layer) {
@@ -109,10 +118,12 @@ func (l *layer) addRestrictions(more *layer) {
 	tighten(&l.Limits.FileSize, more.Limits.FileSize)
 
 	if more.hasWatch && (!l.hasWatch || more.Watch < l.Watch) {
-		l.Watch, l.hasWatch = more.Watch, true
+		l.Watch = more.Watch
+		l.hasWatch = true
 	}
 	if more.OnViolation == Kill {
-		l.OnViolation, l.killAt = Kill, more.killAt
+		l.OnViolation = Kill
+		l.killAt = more.killAt
 	}
 }
 

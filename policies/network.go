@@ -133,7 +133,8 @@ func parseRange(text string) (netip.Prefix, error) {
 		}
 		r = netip.PrefixFrom(addr, addr.BitLen())
 	}
-	if r = r.Masked(); r.Addr().Is4In6() {
+	r = r.Masked()
+	if r.Addr().Is4In6() {
 		r = netip.PrefixFrom(r.Addr().Unmap(), r.Bits()-96)
 	}
 	if r.Addr().IsLoopback() {

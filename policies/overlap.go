@@ -26,7 +26,8 @@ func checkOverlaps(entries []Entry) Problems {
 	hosts := make([]hostSet, len(all))
 	ranges := make([]string, len(all))
 	for i, e := range all {
-		hosts[i], ranges[i] = newHostSet(e.Host), e.rangeSet()
+		hosts[i] = newHostSet(e.Host)
+		ranges[i] = e.rangeSet()
 		for j, earlier := range all[:i] {
 			if !sharePort(e.Ports, earlier.Ports) || !hosts[i].overlaps(hosts[j]) {
 				continue
@@ -91,16 +92,22 @@ func (h hostSet) overlaps(other hostSet) bool {
 	case h.exact():
 		return other.pattern.Match(h.host)
 	}
-	for a, b := h.labels, other.labels; len(a) > 0 && len(b) > 0; a, b = a[:len(a)-1], b[:len(b)-1] {
-		x, y := a[len(a)-1], b[len(b)-1]
-		if x == "**" || y == "**" {
+	return wildcardsOverlap(h.labels, other.labels)
+}
+
+// wildcardsOverlap compares the labels of two wildcard hosts, from the right.
+func wildcardsOverlap(a, b []string) bool {
+	for fromEnd := 1; fromEnd <= min(len(a), len(b)); fromEnd++ {
+		labelA := a[len(a)-fromEnd]
+		labelB := b[len(b)-fromEnd]
+		if labelA == "**" || labelB == "**" {
 			return true
 		}
-		if !glob.MayOverlap(x, y) {
+		if !glob.MayOverlap(labelA, labelB) {
 			return false
 		}
 	}
-	return len(h.labels) == len(other.labels)
+	return len(a) == len(b)
 }
 
 // rangeSet spells allowed_ips so that equal sets are equal strings.

@@ -123,7 +123,8 @@ func (d *decoder) arguments(reference string, declared []Parameter) map[string][
 	_, arguments, _ := strings.Cut(reference, ":")
 	for argument := range strings.FieldsFuncSeq(arguments, func(c rune) bool { return c == ',' }) {
 		name, text, _ := strings.Cut(argument, "=")
-		if name = strings.TrimSpace(name); slices.Contains(names, name) && text != "" {
+		name = strings.TrimSpace(name)
+		if slices.Contains(names, name) && text != "" {
 			given[name] = union(given[name], text)
 			continue
 		}
@@ -166,7 +167,8 @@ func (p Parameter) fillings(texts []string, given bool) (all []filling, err erro
 		} else if err != nil {
 			return nil, err
 		}
-		all, whole = append(all, f), append(whole, f[""])
+		all = append(all, f)
+		whole = append(whole, f[""])
 	}
 	for _, f := range all {
 		f[".all"] = strings.Join(whole, ",")
@@ -193,7 +195,8 @@ func (p Parameter) parse(text string) (filling, error) {
 		}
 	case "repository":
 		const plain = "abcdefghijklmnopqrstuvwxyz0123456789._-*/"
-		if text = strings.TrimSuffix(text, ".git"); strings.Trim(strings.ToLower(text), plain) != "" || !strings.Contains(text, "/") || path.Clean("/"+text) != "/"+text {
+		text = strings.TrimSuffix(text, ".git")
+		if strings.Trim(strings.ToLower(text), plain) != "" || !strings.Contains(text, "/") || path.Clean("/"+text) != "/"+text {
 			want = "OWNER/NAME"
 		}
 	case "program":
@@ -218,7 +221,7 @@ func (p Parameter) parse(text string) (filling, error) {
 // parseURL drops any user and password, and its errors do not quote them.
 func parseURL(text string, mayBeWildcard bool) (filling, error) {
 	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery != "" || u.Fragment != "" {
+	if err != nil || !isHTTP(u) || u.RawQuery != "" || u.Fragment != "" {
 		return nil, errors.New("a value is not an http:// or https:// URL without a query")
 	}
 	if _, err := glob.CanonicalHost(u.Hostname()); err != nil && !mayBeWildcard {
@@ -254,7 +257,9 @@ func fill(n *yaml.Node, p Parameter, fillings []filling) {
 	}
 	for _, item := range n.Content {
 		// The rules of one endpoint are repeated, and not the endpoint.
-		if !p.mentionedIn(item) || childOf(item, "host") != nil && !p.mentionedIn(childOf(item, "host")) && !p.mentionedIn(childOf(item, "port")) {
+		host := childOf(item, "host")
+		fixedEndpoint := host != nil && !p.mentionedIn(host) && !p.mentionedIn(childOf(item, "port"))
+		if fixedEndpoint || !p.mentionedIn(item) {
 			fill(item, p, fillings)
 			kept = append(kept, item)
 			continue
@@ -277,7 +282,8 @@ func (p Parameter) substitute(n *yaml.Node, f filling) bool {
 	if n.Kind != yaml.ScalarNode || !p.mentionedIn(n) {
 		return !slices.ContainsFunc(n.Content, func(child *yaml.Node) bool { return !p.substitute(child, f) })
 	}
-	if n.Style = 0; p.Type == "port" || n.Value == "${"+p.Name+".port}" {
+	n.Style = 0
+	if p.Type == "port" || n.Value == "${"+p.Name+".port}" {
 		n.Tag = "!!int"
 	}
 	for part, text := range f {
@@ -289,8 +295,11 @@ func (p Parameter) substitute(n *yaml.Node, f filling) bool {
 // copyNode returns a deep copy, with aliases written out.
 func copyNode(n *yaml.Node) *yaml.Node {
 	c := *followAlias(n)
-	c.HeadComment, c.LineComment, c.FootComment = n.HeadComment, n.LineComment, n.FootComment
-	c.Anchor, c.Content = "", slices.Clone(c.Content)
+	c.HeadComment = n.HeadComment
+	c.LineComment = n.LineComment
+	c.FootComment = n.FootComment
+	c.Anchor = ""
+	c.Content = slices.Clone(c.Content)
 	for i, child := range c.Content {
 		c.Content[i] = copyNode(child)
 	}

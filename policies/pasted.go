@@ -17,7 +17,8 @@ func (d *decoder) explainPasted(data []byte) {
 	if len(data) > maxFileBytes {
 		return
 	}
-	failed, number := len(d.errors) > 0, 0
+	failed := len(d.errors) > 0
+	number := 0
 	for line := range strings.Lines(toUTF8(data)) {
 		number++
 		before, _, found := strings.Cut(line, "\u00a0")
@@ -47,7 +48,8 @@ func joinPastedFixes(root *yaml.Node, data []byte) {
 	pairs := root.Content
 	root.Content = nil
 	for pair := range slices.Chunk(pairs, 2) {
-		key, section := pair[0], pair[1]
+		key := pair[0]
+		section := pair[1]
 		if key.Line < heading || !pasting.IsSection(key.Value) {
 			root.Content = append(root.Content, key, section)
 			continue

@@ -63,7 +63,8 @@ func (p *Policy) Bind(places Places) *Policy {
 	}
 	b.Environment.Set = maps.Clone(p.Environment.Set)
 	for _, name := range slices.Collect(maps.Keys(b.Environment.Set)) {
-		text, cache := b.Environment.Set[name], ""
+		text := b.Environment.Set[name]
+		cache := ""
 		if strings.Contains(text, cacheVariable) {
 			cache = places.Cache()
 		}

@@ -168,10 +168,12 @@ func (p Path) Expand(workdir, home string) string {
 	if path.IsAbs(p.Text) {
 		return path.Clean(p.Text)
 	}
-	base, rest := workdir, p.Text
+	base := workdir
+	rest := p.Text
 	switch first, after, _ := strings.Cut(p.Text, "/"); first {
 	case "~":
-		base, rest = home, after
+		base = home
+		rest = after
 	case workdirVariable:
 		rest = after
 	case cacheVariable, mainGitVariable:

@@ -31,7 +31,7 @@ func (p Problem) String() string {
 	return text
 }
 
-// Problems is the error that Load, Parse and Validate return.
+// Problems is the error that Load and Parse return.
 type Problems []Problem
 
 // Error returns one problem a line.
@@ -94,13 +94,15 @@ func nearest(got string, valid []string) string {
 		return ""
 	}
 	got = strings.ToLower(got)
-	best, bestDistance := "", longestWord
+	best := ""
+	bestDistance := longestWord
 	for _, word := range valid {
 		distance := levenshtein.ComputeDistance(got, word)
 		near := distance <= max(2, len(word)/3) ||
 			len(got) > 3 && (strings.HasPrefix(word, got) || strings.HasPrefix(got, word))
 		if near && distance < bestDistance {
-			best, bestDistance = word, distance
+			best = word
+			bestDistance = distance
 		}
 	}
 	return best

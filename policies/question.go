@@ -33,7 +33,8 @@ type Question struct {
 // Validate checks that the question is about exactly one action.
 func (q Question) Validate() error {
 	request := q.Method+q.Path+q.Body != ""
-	connection := request && q.URL == "" || q.Binary+q.Host+q.Path != "" || q.Port != 0 || len(q.Ancestors) > 0
+	connection := q.hasConnectionField() || (request && q.URL == "")
+	binaryKnown := q.Binary != "" || q.AnyBinary
 	subjects := 0
 	for _, given := range [...]bool{q.Read != "", q.Write != "", q.Exec != "", connection, q.URL != "", q.Tool != ""} {
 		if given {
@@ -43,16 +44,28 @@ func (q Question) Validate() error {
 	switch {
 	case subjects != 1:
 		return errors.New("give exactly one of read, write and exec with a path, or binary with host and port, or tool, or url")
-	case connection && (q.Binary == "" && !q.AnyBinary || q.Host == "" || q.Port == 0):
+	case connection && (!binaryKnown || q.Host == "" || q.Port == 0):
 		return errors.New("a connection needs binary, host, and a port from 1 to 65535")
 	case connection && request && (q.Method == "" || q.Path == ""):
 		return errors.New("a request needs both method and path")
 	case q.URL != "" && q.Method == "":
 		return errors.New("url needs a method")
-	case q.Tool == "" && (q.Args != "" || q.Phase != "") || q.Server != "" && q.Tool+q.URL == "" || q.Argv != nil && q.Exec == "":
+	case q.hasStrayDetail():
 		return errors.New("args and phase go with tool, server with tool or url, and argv with exec")
 	case q.Phase != "" && q.Phase != "call" && q.Phase != "list":
 		return errors.New("phase is call or list")
 	}
 	return nil
+}
+
+func (q Question) hasConnectionField() bool {
+	return q.Binary != "" || q.Host != "" || q.Path != "" || q.Port != 0 || len(q.Ancestors) > 0
+}
+
+// hasStrayDetail reports whether a field is given without the subject that it describes.
+func (q Question) hasStrayDetail() bool {
+	strayArgs := q.Tool == "" && (q.Args != "" || q.Phase != "")
+	strayServer := q.Server != "" && q.Tool == "" && q.URL == ""
+	strayArgv := q.Argv != nil && q.Exec == ""
+	return strayArgs || strayServer || strayArgv
 }

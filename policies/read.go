@@ -48,7 +48,8 @@ func read(name string, data []byte, reference string) (*layer, Problems) {
 
 func (l *layer) read(top *section) {
 	l.at = top.at
-	version, preset := top.get("version"), top.get("preset")
+	version := top.get("version")
+	preset := top.get("preset")
 	l.readPresets(top.get("presets"))
 	l.readFilesystem(top.get("filesystem_policy"))
 	l.readLandlock(top.get("landlock").section())
@@ -74,7 +75,8 @@ func (l *layer) read(top *section) {
 		top.d.fail(preset.keyAt, "preset marks a fragment, which has no version", "remove either preset or version")
 	case preset.written():
 		// A toolchain preset adds to the default file rules; it does not replace them.
-		l.fragment, l.hasFilesystem = true, l.hasFilesystem && !top.d.embedded
+		l.fragment = true
+		l.hasFilesystem = l.hasFilesystem && !top.d.embedded
 		about := preset.section()
 		about.get("name").text()
 		about.get("description").scalar(maxTextBytes)
@@ -181,9 +183,11 @@ func (l *layer) readLandlock(s *section) {
 }
 
 func (l *layer) readProcess(s *section) {
-	user, group := s.get("run_as_user"), s.get("run_as_group")
+	user := s.get("run_as_user")
+	group := s.get("run_as_group")
 	l.Process = Process{RunAsUser: identity(user), RunAsGroup: identity(group)}
-	l.userAt, l.groupAt = user.at, group.at
+	l.userAt = user.at
+	l.groupAt = group.at
 	s.close()
 }
 
@@ -297,7 +301,8 @@ func (l *layer) readMCP(s *section) {
 }
 
 func (l *layer) readExec(s *section) {
-	allow, shell := s.get("allow"), s.get("shell").require()
+	allow := s.get("allow")
+	shell := s.get("shell").require()
 	l.Exec = Exec{
 		Allow: paths(allow, globOf(anchoredPath)),
 		// Removing the last item must not allow every program.
@@ -328,9 +333,11 @@ func port(v value) uint16 { return uint16(v.number(1, math.MaxUint16)) }
 func (l *layer) readReporting(watch, onViolation value) {
 	words := []string{WatchAll: "all", WatchWrites: "writes", WatchNone: "none"}
 	if i := slices.Index(words, watch.require().word(words...)); i >= 0 {
-		l.Watch, l.hasWatch = Watch(i), true
+		l.Watch = Watch(i)
+		l.hasWatch = true
 	}
 	if onViolation.require().word("continue", "kill") == "kill" {
-		l.OnViolation, l.killAt = Kill, onViolation.at
+		l.OnViolation = Kill
+		l.killAt = onViolation.at
 	}
 }

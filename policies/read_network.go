@@ -183,15 +183,19 @@ func readRange(v value) string {
 }
 
 func (e *Endpoint) readInspection(s *section) {
-	protocol, tls, scope := s.get("protocol"), s.get("tls"), s.get("path")
+	protocol := s.get("protocol")
+	tls := s.get("tls")
+	scope := s.get("path")
 	e.Protocol = Protocol(protocol.foldedWord("tcp", "rest", "websocket", "graphql", "mcp", "json-rpc", "sql"))
 	if e.Protocol == "sql" {
 		protocol.fail("protocol sql is not supported", "use tcp, which allows the connection without reading it")
 	}
-	if e.TLS = tls.word("skip", "terminate", "passthrough"); e.TLS != "" && e.TLS != "skip" {
+	e.TLS = tls.word("skip", "terminate", "passthrough")
+	if e.TLS != "" && e.TLS != "skip" {
 		tls.warn(fmt.Sprintf("tls: %s is deprecated and acts as the default", e.TLS), "remove it")
 	}
-	if e.Path = scope.text(); e.Path != "" && e.Path != "**" && e.Path[0] != '/' {
+	e.Path = scope.text()
+	if e.Path != "" && e.Path != "**" && e.Path[0] != '/' {
 		scope.fail(fmt.Sprintf("path %q must be ** or start with /", e.Path), "")
 	}
 	warnGlob(scope, e.Path)
@@ -218,7 +222,8 @@ func (e *Endpoint) readCredentials(s *section) {
 	if v := s.get("credential_binding"); !v.blank() {
 		binding := v.section()
 		e.CredentialBinding = &CredentialBinding{Provider: binding.get("provider").text()}
-		if binding.close(); binding.lacks("provider") {
+		binding.close()
+		if binding.lacks("provider") {
 			v.fail("credential_binding needs a provider", "")
 		}
 	}
@@ -248,7 +253,8 @@ func (e *Endpoint) readBodyOptions(s *section) {
 		}
 		item := v.section()
 		e.GraphQLPersistedQueries[v.name] = readOperation(item)
-		if item.close(); item.lacks("operation_type") || item.lacks("fields") {
+		item.close()
+		if item.lacks("operation_type") || item.lacks("fields") {
 			v.fail(fmt.Sprintf("persisted query %.80q needs operation_type and fields", v.name), "")
 		}
 	}
@@ -346,7 +352,8 @@ func readMatcher(v value) Matcher {
 	default:
 		s := v.section()
 		m := Matcher{Any: collect(s.get("any"), readPattern)}
-		if s.close(); s.lacks("any") {
+		s.close()
+		if s.lacks("any") {
 			v.fail(empty, hint)
 		}
 		return m

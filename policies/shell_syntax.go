@@ -59,7 +59,8 @@ func shellSyntaxIn(path string) (message, hint string) {
 	if match == nil {
 		return "", ""
 	}
-	leading, inner := match[1], match[2]
+	leading := match[1]
+	inner := match[2]
 	message = fmt.Sprintf("holds %.80s, which is not expanded", leading+inner)
 	switch place := placeFor(leading); {
 	case place != "":

@@ -97,7 +97,8 @@ func (d *decoder) checkCharacters(text string) bool {
 	for i, c := range text {
 		switch {
 		case c == '\n':
-			at.line, at.column = at.line+1, 0
+			at.line++
+			at.column = 0
 		case c == '\r' || c == '\t':
 		case c == 0 || c == utf8.RuneError && !strings.HasPrefix(text[i:], "\ufffd"):
 			d.fail(at, "the file is not UTF-8 text", "save it as UTF-8, or as UTF-16 with a byte order mark")
@@ -133,7 +134,9 @@ func (d *decoder) failSyntax(err error, text string) {
 	} else if strings.Contains(message, "alphabetic or numeric") {
 		hint = "put quotes around a value that starts with * or &"
 	} else if tab := d.findIndentingTab(text, at.line); tab.line > 0 {
-		at, message, hint = tab, "this line is indented with a tab", "indent with spaces"
+		at = tab
+		message = "this line is indented with a tab"
+		hint = "indent with spaces"
 	} else if strings.Contains(text, "${") && strings.Contains(message, "expected ','") {
 		hint = "inside [...] or {...}, put quotes around a value that holds ${...}"
 	}

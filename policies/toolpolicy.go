@@ -105,14 +105,16 @@ func (l *layer) readRuleFiles(v value, limit int) (all []RuleFile) {
 		name := item.text()
 		home, _ := os.UserHomeDir()
 		dir, _ := filepath.Abs(filepath.Dir(v.d.file))
-		if name = (Path{Text: name}).Expand(dir, home); name == "" {
+		name = Path{Text: name}.Expand(dir, home)
+		if name == "" {
 			continue
 		}
 		file, err := readRuleFile(name, limit, 0)
 		if err != nil {
 			item.fail(err.Error(), "")
 		}
-		all, l.Files = append(all, file), append(l.Files, name)
+		all = append(all, file)
+		l.Files = append(l.Files, name)
 	}
 	return all
 }
@@ -163,7 +165,8 @@ func (p *Policy) WithGuardrails(dir string, trusted bool) (*Policy, error) {
 			if err != nil {
 				return nil, err
 			}
-			with.ToolPolicy.Guardrails, with.Files = union(slices.Clip(with.ToolPolicy.Guardrails), file), append(with.Files, name)
+			with.ToolPolicy.Guardrails = union(slices.Clip(with.ToolPolicy.Guardrails), file)
+			with.Files = append(with.Files, name)
 		}
 	}
 	return &with, nil
@@ -174,10 +177,12 @@ func readServers(v value) (all []Server) {
 		s := item.section()
 		address := s.get("url")
 		server := Server{Name: s.get("name").text(), Kind: cmp.Or(s.get("kind").foldedWord("http", "mcp"), "http"), URL: address.text()}
-		if s.close(); s.lacks("name") || server.Kind == "http" && s.lacks("url") {
+		s.close()
+		if s.lacks("name") || server.Kind == "http" && s.lacks("url") {
 			item.fail("a server needs a name and a url", `write {name: github, kind: http, url: "https://api.github.com"}`)
 		}
-		if server.Endpoint = (Endpoint{Source: item.at.source(), at: item.at}); server.URL != "" {
+		server.Endpoint = Endpoint{Source: item.at.source(), at: item.at}
+		if server.URL != "" {
 			u, port, err := ParseURL(server.URL)
 			if err != nil || u.User != nil || u.RawQuery+u.Fragment != "" {
 				// Not quoted, as it could hold a password.
@@ -185,17 +190,21 @@ func readServers(v value) (all []Server) {
 				continue
 			}
 			e := &server.Endpoint
-			e.Host, e.Ports, e.Path = checkHost(address, u.Hostname()), []uint16{port}, strings.TrimSuffix(u.EscapedPath(), "/")
+			e.Host = checkHost(address, u.Hostname())
+			e.Ports = []uint16{port}
+			e.Path = strings.TrimSuffix(u.EscapedPath(), "/")
 		}
 		all = append(all, server)
 	}
 	return all
 }
 
+func isHTTP(u *url.URL) bool { return u.Scheme == "http" || u.Scheme == "https" }
+
 // ParseURL parses an http or https URL, and finds its port.
 func ParseURL(text string) (*url.URL, uint16, error) {
 	u, err := url.Parse(text)
-	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+	if err != nil || u.Hostname() == "" || !isHTTP(u) {
 		return nil, 0, errors.New("a URL starts with http:// or https:// and a host")
 	}
 	port, err := strconv.ParseUint(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]), 10, 16)
@@ -229,9 +238,11 @@ func (l *layer) addToolPolicy(more *layer) (problems Problems) {
 		}
 		l.Tools = append(l.Tools, t)
 	}
-	t, next := &l.ToolPolicy, more.ToolPolicy
+	t := &l.ToolPolicy
+	next := more.ToolPolicy
 	problems = append(problems, agree("agent", &t.Agent, next.Agent, more.at)...)
-	t.Rules, t.Guardrails = union(t.Rules, next.Rules...), union(t.Guardrails, next.Guardrails...)
+	t.Rules = union(t.Rules, next.Rules...)
+	t.Guardrails = union(t.Guardrails, next.Guardrails...)
 	t.DeniedCapabilities = union(t.DeniedCapabilities, next.DeniedCapabilities...)
 	for _, s := range next.Servers {
 		i := slices.IndexFunc(t.Servers, func(known Server) bool { return known.Name == s.Name || s.URL != "" && known.URL == s.URL })
@@ -249,7 +260,8 @@ func (l *layer) addToolPolicy(more *layer) (problems Problems) {
 		problems = append(problems, more.at.problem(fmt.Sprintf("the policy has more than %d KiB of rules or %d guardrail files", maxRulesBytes>>10, maxGuardrails), ""))
 	}
 
-	a, modes := &l.Approvals, []ApprovalMode{AskRules, AskWrites, AskAll}
+	a := &l.Approvals
+	modes := []ApprovalMode{AskRules, AskWrites, AskAll}
 	if slices.Index(modes, more.Approvals.Mode) > slices.Index(modes, a.Mode) {
 		a.Mode = more.Approvals.Mode
 	}

@@ -92,11 +92,13 @@ func (p *Policy) Tool(name string) *Tool {
 // trees other calls can write to.
 func (p *Policy) Narrowed(t *Tool) *Policy {
 	n := *p
-	if n.Within = t; !t.Can(NetworkWrite) {
+	n.Within = t
+	if !t.Can(NetworkWrite) {
 		n.Sockets = Sockets{} // nothing could tell a read from a write on these
 	}
 	if !t.Can(NetworkRead) {
-		n.Network, n.Credentials = nil, nil
+		n.Network = nil
+		n.Credentials = nil
 	}
 	n.Exec.NoShell = n.Exec.NoShell || !t.Can(Shell)
 	return &n
@@ -134,7 +136,8 @@ func readTools(v value) (all []Tool) {
 			t.Args[arg.name] = readArgument(arg, "string", "integer", "number", "boolean", "array")
 		}
 		template := s.get("argv")
-		if s.close(); s.lacks("argv") {
+		s.close()
+		if s.lacks("argv") {
 			item.fail("tool "+t.Name+" needs argv", `write argv: [/usr/bin/cat, "--", "{file}"]`)
 		}
 		t.readArgv(template)
@@ -154,9 +157,13 @@ func readArgument(v value, types ...string) *Argument {
 	}
 	switch a.Type {
 	case "string":
-		pattern, roots := s.get("pattern"), s.get("roots")
-		a.MinLength, a.MaxLength, a.Pattern = count(s.get("minLength")), count(s.get("maxLength")), pattern.scalar(maxTextBytes)
-		a.Format, a.Roots = s.get("format").word("path"), texts(paths(roots.require(), fixedPath(plainPath)))
+		pattern := s.get("pattern")
+		roots := s.get("roots")
+		a.MinLength = count(s.get("minLength"))
+		a.MaxLength = count(s.get("maxLength"))
+		a.Pattern = pattern.scalar(maxTextBytes)
+		a.Format = s.get("format").word("path")
+		a.Roots = texts(paths(roots.require(), fixedPath(plainPath)))
 		if _, err := regexp.Compile(a.Pattern); err != nil {
 			pattern.fail(fmt.Sprintf("pattern is not valid: %.200q", err), "")
 		}
@@ -164,13 +171,18 @@ func readArgument(v value, types ...string) *Argument {
 			roots.fail("roots needs format: path, and at least one directory", "")
 		}
 	case "integer", "number":
-		a.Minimum, a.Maximum, a.MultipleOf = bound(s.get("minimum")), bound(s.get("maximum")), bound(s.get("multipleOf"))
-		a.ExclusiveMinimum, a.ExclusiveMaximum = bound(s.get("exclusiveMinimum")), bound(s.get("exclusiveMaximum"))
+		a.Minimum = bound(s.get("minimum"))
+		a.Maximum = bound(s.get("maximum"))
+		a.MultipleOf = bound(s.get("multipleOf"))
+		a.ExclusiveMinimum = bound(s.get("exclusiveMinimum"))
+		a.ExclusiveMaximum = bound(s.get("exclusiveMaximum"))
 		if step, err := strconv.ParseFloat(string(a.MultipleOf), 64); err == nil && step <= 0 {
 			s.peek("multipleOf").fail("multipleOf must be above 0", "")
 		}
 	case "array":
-		a.MinItems, a.MaxItems, a.UniqueItems = count(s.get("minItems")), count(s.get("maxItems")), s.get("uniqueItems").flag()
+		a.MinItems = count(s.get("minItems"))
+		a.MaxItems = count(s.get("maxItems"))
+		a.UniqueItems = s.get("uniqueItems").flag()
 		a.Items = readArgument(s.get("items"), types[:len(types)-1]...)
 	case "":
 		if s.lacks("type") {
@@ -204,7 +216,8 @@ func (t *Tool) readArgv(v value) {
 		word := item.scalar(maxTextBytes)
 		parts := argv.Split(word)
 		for i, part := range parts {
-			if delete(unused, part.Name); part.Name != "" {
+			delete(unused, part.Name)
+			if part.Name != "" {
 				if message, hint := t.checkBlank(parts, i); message != "" {
 					item.fail("{"+part.Name+"} "+message, hint)
 				}
@@ -217,9 +230,19 @@ func (t *Tool) readArgv(v value) {
 	}
 }
 
+// holdsWholePath reports whether the i'th part ends its word, and follows
+// nothing but an option or a "name=".
+func holdsWholePath(parts []argv.Part, i int) bool {
+	if i < len(parts)-1 {
+		return false
+	}
+	return i == 0 || strings.HasPrefix(parts[0].Text, "-") || strings.HasSuffix(parts[i-1].Text, "=")
+}
+
 // checkBlank says what is wrong with the i'th part of the word that follows t.Argv.
 func (t *Tool) checkBlank(parts []argv.Part, i int) (message, hint string) {
-	a, alone := t.Args[parts[i].Name], len(parts) == 1
+	a := t.Args[parts[i].Name]
+	alone := len(parts) == 1
 	switch {
 	case a == nil:
 		return "is not among args", "declare it, or write {{" + parts[i].Name + "}} for the text itself"
@@ -231,7 +254,7 @@ func (t *Tool) checkBlank(parts []argv.Part, i int) (message, hint string) {
 		return "would choose an option", "list the options in an enum"
 	case a.Type == "array" && !alone:
 		return "is a list, so it must be a whole item of argv", ""
-	case a.Format == "path" && (i < len(parts)-1 || i > 0 && !strings.HasPrefix(parts[0].Text, "-") && !strings.HasSuffix(parts[i-1].Text, "=")):
+	case a.Format == "path" && !holdsWholePath(parts, i):
 		return "becomes an absolute path, so it cannot be part of another", "give the directory as roots"
 	}
 	return "", ""

@@ -70,7 +70,8 @@ func formatSize(bytes int64) string {
 		if bytes%1024 != 0 {
 			break
 		}
-		bytes, unit = bytes/1024, string(prefix)+"iB"
+		bytes = bytes / 1024
+		unit = string(prefix) + "iB"
 	}
 	return strconv.FormatInt(bytes, 10) + unit
 }

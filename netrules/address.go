@@ -108,8 +108,9 @@ func (e *endpoint) checkAddress(host Host, addr netip.Addr, pinned bool) refusal
 	literal, isLiteral := host.Addr()
 	pinned = pinned && !isLiteral
 	blocked := alwaysBlocked(addr)
+	bothLocalhost := host.localhost() && HostOf(addr).localhost()
 	switch {
-	case isLiteral && addr != literal && (!host.localhost() || !HostOf(addr).localhost()):
+	case isLiteral && addr != literal && !bothLocalhost:
 		return refusal{why: fmt.Sprintf("%s is not the address that was asked for", addr)}
 	case host.local() && addr.IsLoopback():
 		return refusal{}

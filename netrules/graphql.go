@@ -29,7 +29,13 @@ var graphQLKeys = [...]string{"query", "operationName", "extensions", "id", "doc
 type operation policies.Operation
 
 func (op operation) matches(r *rule, deny bool) bool {
-	return r.Type == op.Type && (r.Name == "" || r.name.match(op.Name)) && (len(r.Fields) == 0 || holds(op.Fields, r.fields.match, deny))
+	if r.Type != op.Type {
+		return false
+	}
+	if r.Name != "" && !r.name.match(op.Name) {
+		return false
+	}
+	return len(r.Fields) == 0 || holds(op.Fields, r.fields.match, deny)
 }
 
 func (operation) readBy(p policies.Protocol) bool { return p == policies.GraphQL }

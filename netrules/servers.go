@@ -66,12 +66,19 @@ func (r *Rules) serverFor(c Connection, path string) (found *server) {
 		if strings.HasPrefix(path+"/", s.Path+"/") {
 			rank = len(s.Path)
 		}
-		if rank > best && slices.Contains(s.Ports, c.Port) && (s.names(c.Host) || s.exact.Is(c.Host.text)) {
+		if rank > best && s.listensAt(c) {
 			found = &r.servers[i]
 			best = rank
 		}
 	}
 	return found
+}
+
+func (s server) listensAt(c Connection) bool {
+	if !slices.Contains(s.Ports, c.Port) {
+		return false
+	}
+	return s.names(c.Host) || s.exact.Is(c.Host.text)
 }
 
 // DecideForServers judges a request as if network_policies allowed everything,

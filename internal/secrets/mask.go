@@ -73,7 +73,8 @@ func (r *maskedReader) Read(p []byte) (int, error) {
 		var n int
 		n, r.err = r.from.Read(p)
 		r.data = append(r.data, p[:n]...)
-		if r.open = r.mask.overwrite(r.data); r.err != nil {
+		r.open = r.mask.overwrite(r.data)
+		if r.err != nil {
 			r.open = 0
 		}
 	}

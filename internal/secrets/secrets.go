@@ -32,15 +32,18 @@ func Placeholder(name string) string { return "openshell:resolve:env:" + name }
 func Load(credentials []policies.Credential, workdir, home string) (Store, error) {
 	store := Store{}
 	for _, c := range credentials {
-		value, from := os.Getenv(c.FromEnv), "the variable that from_env names"
+		value := os.Getenv(c.FromEnv)
+		from := "the variable that from_env names"
 		if c.FromEnv == "" {
 			var err error
-			if value, err = readFile(c.FromFile.Expand(workdir, home)); err != nil {
+			value, err = readFile(c.FromFile.Expand(workdir, home))
+			if err != nil {
 				return nil, fmt.Errorf("%s: credential %s: %w", c.Source, c.Name, err)
 			}
 			from = c.FromFile.Text
 		}
-		switch value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff")); {
+		value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff"))
+		switch {
 		case value == "":
 			return nil, fmt.Errorf("%s: credential %s: %s is unset or empty", c.Source, c.Name, from)
 		case len(value) > maxValueBytes || strings.ContainsFunc(value, unicode.IsControl):
@@ -120,7 +123,8 @@ func (f *Filler) Fill(text string, escape func(string) string) string {
 		groups := placeholders().FindStringSubmatch(placeholder)
 		name := f.Store.name(groups[1] + groups[2])
 		value, known := f.Store[name]
-		if f.grown += len(value); !known || !slices.Contains(f.Bound, name) || f.grown > maxGrowth {
+		f.grown += len(value)
+		if !known || !slices.Contains(f.Bound, name) || f.grown > maxGrowth {
 			f.Refused = cmp.Or(f.Refused, name)
 			return placeholder
 		}

@@ -137,9 +137,12 @@ func MayOverlap(a, b string) bool {
 	if aHead == a && bHead == b {
 		return a == b
 	}
-	heads := strings.HasPrefix(aHead, bHead) && bHead != b || strings.HasPrefix(bHead, aHead) && aHead != a
-	tails := strings.HasSuffix(aTail, bTail) && bTail != b || strings.HasSuffix(bTail, aTail) && aTail != a
-	return heads && tails
+	// Only a pattern with a wildcard can stretch to meet the other's longer end.
+	aStretches := aHead != a
+	bStretches := bHead != b
+	headsFit := (bStretches && strings.HasPrefix(aHead, bHead)) || (aStretches && strings.HasPrefix(bHead, aHead))
+	tailsFit := (bStretches && strings.HasSuffix(aTail, bTail)) || (aStretches && strings.HasSuffix(bTail, aTail))
+	return headsFit && tailsFit
 }
 
 func literalEnds(pattern string) (head, tail string) {

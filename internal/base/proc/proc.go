@@ -7,6 +7,7 @@ package proc
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -104,9 +105,7 @@ func ReadFile(path string) (Fields, error) {
 	defer unix.Close(fd)
 	data := make([]byte, 0, 2048)
 	for {
-		if len(data) == cap(data) {
-			data = append(data, 0)[:len(data)]
-		}
+		data = slices.Grow(data, 1)
 		n, err := unix.Read(fd, data[len(data):cap(data)])
 		if err != nil {
 			return nil, err

@@ -56,13 +56,20 @@ func Parse(sent string) (Path, error) {
 	p.Resolved = "/" + strings.Join(resolved, "/")
 	p.addReadings(resolved)
 	if p.Resolved != sent {
-		p.Readings = addNew(p.Readings, spell(segments))
+		literal := spell(segments)
+		p.Readings = addNew(p.Readings, literal)
 		// Which segment ".." removes would depend on the order of the server's steps.
-		if literal := spell(segments); slices.ContainsFunc([]string{"//", "%3B", "%2F", "%5C"}, func(mark string) bool { return strings.Contains(literal, mark) }) {
+		if hasDisputedSeparator(literal) {
 			doubt = errors.New("the path has . or .. together with //, ; or an encoded slash, which servers read differently")
 		}
 	}
 	return p, doubt
+}
+
+// hasDisputedSeparator reports whether servers could divide a reading into different segments.
+func hasDisputedSeparator(reading string) bool {
+	separators := []string{"//", "%3B", "%2F", "%5C"}
+	return slices.ContainsFunc(separators, func(separator string) bool { return strings.Contains(reading, separator) })
 }
 
 // hidesDots reports whether some server would find a dot segment in a decoded one.
@@ -151,7 +158,7 @@ func spell(segments []string) string {
 	for _, raw := range segments {
 		out = append(out, '/')
 		for _, c := range []byte(decode(raw)) {
-			if 'a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' || strings.IndexByte("-._~!$&'()*+,=:@", c) >= 0 {
+			if needsNoEscape(c) {
 				out = append(out, c)
 			} else {
 				out = fmt.Appendf(out, "%%%02X", c)
@@ -159,6 +166,14 @@ func spell(segments []string) string {
 		}
 	}
 	return string(out)
+}
+
+func needsNoEscape(c byte) bool {
+	switch {
+	case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '0' <= c && c <= '9':
+		return true
+	}
+	return strings.IndexByte("-._~!$&'()*+,=:@", c) >= 0
 }
 
 // Canonical returns the plainest reading of a path that starts with "/": without

@@ -161,9 +161,15 @@ func nameIn(question dnsmessage.Question) string {
 // guess, such as example.com.svc.cluster.local, would otherwise stick.
 func (n *Names) meant(name string) (netrules.Host, error) {
 	full, err := netrules.ParseHost(name)
+	rules := n.rules.Load()
 	for _, domain := range n.host().search {
 		bare, found := strings.CutSuffix(name, "."+domain)
-		if short, err := netrules.ParseHost(bare); found && err == nil && (n.rules.Load().Names(short) || !n.rules.Load().Names(full) && strings.Contains(bare, ".")) {
+		short, err := netrules.ParseHost(bare)
+		if !found || err != nil {
+			continue
+		}
+		standsAlone := strings.Contains(bare, ".")
+		if rules.Names(short) || (standsAlone && !rules.Names(full)) {
 			return short, nil
 		}
 	}

@@ -60,7 +60,8 @@ func (c calls) begin(e event) (string, error) {
 // find returns "" if the call has no file.
 func (c calls) find(e event) string {
 	entries, _ := os.ReadDir(string(c))
-	stem, found := e.stem(), ""
+	stem := e.stem()
+	found := ""
 	for _, entry := range entries {
 		// An empty namesake is of a call that was declined, or has yet to run.
 		if strings.HasPrefix(entry.Name(), stem) {

@@ -82,7 +82,8 @@ func (h harness) parse(data []byte) (e event, err error) {
 		return e, fmt.Errorf("the tool is %.80q, and only %s can be wrapped; check the matcher", message.Tool, h.tool)
 	}
 	e = event{name: message.Name, session: message.Session, callID: message.CallID}
-	if e.input, err = strictjson.ParseObject(message.Input, "command"); err != nil || !e.input.Has("command") {
+	e.input, err = strictjson.ParseObject(message.Input, "command")
+	if err != nil || !e.input.Has("command") {
 		return e, fmt.Errorf("tool_input must be an object with a %q", "command")
 	}
 	e.command, err = e.input.Text("command")

@@ -81,7 +81,8 @@ func (c Config) answer(in io.Reader) (o output, err error) {
 	if e.name == h.before {
 		return s.rewrite(h, e, dir)
 	}
-	if o.Context, err = dir.end(e); o.Context != "" {
+	o.Context, err = dir.end(e)
+	if o.Context != "" {
 		o.Event = e.name
 	}
 	return o, err
@@ -104,7 +105,8 @@ func (s *setup) rewrite(h harness, e event, dir calls) (o output, err error) {
 	// Without a file, the run's summary goes to stderr, where the model finds it later.
 	var file string
 	if h.background == "" || string(e.input[h.background]) != "true" {
-		if file, err = dir.begin(e); err != nil {
+		file, err = dir.begin(e)
+		if err != nil {
 			return o, err
 		}
 	}
@@ -112,7 +114,8 @@ func (s *setup) rewrite(h harness, e event, dir calls) (o output, err error) {
 	if err != nil {
 		return o, err
 	}
-	if e.input["command"], err = json.Marshal(line); err != nil {
+	e.input["command"], err = json.Marshal(line)
+	if err != nil {
 		return o, err
 	}
 	o = h.rewrite(e.input)

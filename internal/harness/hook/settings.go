@@ -13,7 +13,8 @@ const prefixForm = "prefix"
 // Settings writes what to install: a harness's JSON, or the script that serves
 // as a shell prefix. The workdir may be relative here, and is printed in full.
 func Settings(c Config, out io.Writer) (err error) {
-	if c.Workdir, err = filepath.Abs(c.Workdir); err != nil {
+	c.Workdir, err = filepath.Abs(c.Workdir)
+	if err != nil {
 		return err
 	}
 	s, err := c.check()

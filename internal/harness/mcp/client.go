@@ -112,7 +112,8 @@ func (c *client) receive(ctx context.Context, line []byte, handle func(*request)
 	items := []json.RawMessage{compact.Bytes()}
 	b := &batch{list: items[0][0] == '[', waiting: 1}
 	if b.list {
-		if items = nil; json.Unmarshal(compact.Bytes(), &items) != nil || len(items) == 0 || len(items) > maxBatch {
+		items = nil
+		if json.Unmarshal(compact.Bytes(), &items) != nil || len(items) == 0 || len(items) > maxBatch {
 			c.send(failure(nil, codeInvalidRequest, fmt.Sprintf("a batch holds from 1 to %d messages", maxBatch)))
 			return
 		}
@@ -121,7 +122,8 @@ func (c *client) receive(ctx context.Context, line []byte, handle func(*request)
 		r := &request{text: item, batch: b}
 		code, err := r.parse()
 		if err == nil && r.Method != "" && r.ID != nil {
-			code, err = codeInvalidRequest, c.admit(ctx, r)
+			code = codeInvalidRequest
+			err = c.admit(ctx, r)
 		}
 		switch {
 		case err != nil:
@@ -150,8 +152,10 @@ func (r *request) parse() (code int, err error) {
 	if err != nil {
 		return codeInvalidRequest, err
 	}
-	if r.Message = messages[0]; strings.EqualFold(strings.TrimSpace(r.Method), jsonrpc.ToolsCall) {
-		if r.tool, err = r.Subject(); r.Method != jsonrpc.ToolsCall {
+	r.Message = messages[0]
+	if strings.EqualFold(strings.TrimSpace(r.Method), jsonrpc.ToolsCall) {
+		r.tool, err = r.Subject()
+		if r.Method != jsonrpc.ToolsCall {
 			return codeNoMethod, err
 		}
 	}

@@ -31,7 +31,8 @@ func fileTools(self string) []policies.Tool {
 		Argv: []string{self, "mcp", HelperCommand, "write", "{path}"}, Args: map[string]*policies.Argument{"path": path},
 		Capabilities: []policies.Capability{policies.FilesystemWrite}}
 	edit := write
-	edit.Name, edit.Description = editFile, "Replace exact text in a file that you have read."
+	edit.Name = editFile
+	edit.Description = "Replace exact text in a file that you have read."
 	return []policies.Tool{{
 		Name: readFile, Source: builtIn, Description: "Read lines of a text file. Read a file before you change it.",
 		Argv: []string{self, "mcp", HelperCommand, "read", "{path}", "{offset}", "{limit}"},
@@ -50,7 +51,8 @@ func withText(t policies.Tool) *policies.Tool {
 	if !isFileTool(&t) {
 		return &t
 	}
-	switch t.Args = maps.Clone(t.Args); t.Name {
+	t.Args = maps.Clone(t.Args)
+	switch t.Name {
 	case writeFile:
 		t.Args["content"] = &policies.Argument{Type: "string"}
 	case editFile:
@@ -72,7 +74,8 @@ type fileArgs struct {
 func (t *toolbox) callFileTool(ctx context.Context, tool *policies.Tool, given json.RawMessage) outcome {
 	var args fileArgs
 	call, err := toolargs.Fill(withText(*tool), given, t.places)
-	if err = cmp.Or(err, json.Unmarshal(call.Args, &args)); err != nil {
+	err = cmp.Or(err, json.Unmarshal(call.Args, &args))
+	if err != nil {
 		return refuse("%s was not called: %v.", tool.Name, err)
 	}
 	if tool.Name == readFile {
@@ -90,13 +93,16 @@ func (t *toolbox) callFileTool(ctx context.Context, tool *policies.Tool, given j
 		if !known {
 			return refuse("%q was not changed: %v. If you have, note that %v.", args.Path, errUnread, errUnchangeable)
 		}
-		if after, err = args.edit(before); err != nil {
+		after, err = args.edit(before)
+		if err != nil {
 			return refuse("%q was not changed: %v.", args.Path, err)
 		}
 	}
-	order, from := helperOrder{Content: after}, "/dev/null"
+	order := helperOrder{Content: after}
+	from := "/dev/null"
 	if known {
-		order.SHA256, from = digest(before), args.Path
+		order.SHA256 = digest(before)
+		from = args.Path
 	}
 	f := t.runHelper(ctx, order, launcher.Call{Tool: tool.Name, Args: encode(strictjson.Object{"path": encode(args.Path)}),
 		Preview: udiff.Unified(from, args.Path, before, after)})
@@ -138,7 +144,9 @@ func (t *toolbox) read(ctx context.Context, path string, args json.RawMessage) o
 func (t *toolbox) runHelper(ctx context.Context, order helperOrder, call launcher.Call) finished {
 	const longestEscape = len(`\u0000`)
 	spec := t.spec
-	spec.Policy, spec.Call, spec.Stdin = t.filePolicy, &call, bytes.NewReader(encode(order))
+	spec.Policy = t.filePolicy
+	spec.Call = &call
+	spec.Stdin = bytes.NewReader(encode(order))
 	spec.DefaultOutputLimit = int64(2*longestEscape*maxFileBytes + maxOutputBytes)
 	return t.run(ctx, spec)
 }

@@ -65,7 +65,8 @@ func Helper(args []string, in io.Reader, out io.Writer) error {
 		offset, errOffset := strconv.Atoi(args[2])
 		limit, errLimit := strconv.Atoi(args[3])
 		reply, err := order.read(args[1], offset, limit)
-		if err = cmp.Or(errOffset, errLimit, err); err != nil {
+		err = cmp.Or(errOffset, errLimit, err)
+		if err != nil {
 			return fmt.Errorf("cannot read %q: %w", args[1], err)
 		}
 		_, err = out.Write(encode(reply))
@@ -103,8 +104,10 @@ func openParent(path string, create bool) (int, error) {
 			continue
 		}
 		parent := dir
-		if dir, err = unix.Openat(parent, name, flags, 0); create && errors.Is(err, unix.ENOENT) {
-			if err = unix.Mkdirat(parent, name, 0o777); err == nil || errors.Is(err, unix.EEXIST) {
+		dir, err = unix.Openat(parent, name, flags, 0)
+		if create && errors.Is(err, unix.ENOENT) {
+			err = unix.Mkdirat(parent, name, 0o777)
+			if err == nil || errors.Is(err, unix.EEXIST) {
 				dir, err = unix.Openat(parent, name, flags, 0)
 			}
 		}
@@ -172,7 +175,8 @@ func (o helperOrder) write(path string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteAt([]byte(o.Content), 0); err == nil {
+	_, err = file.WriteAt([]byte(o.Content), 0)
+	if err == nil {
 		err = file.Truncate(int64(len(o.Content)))
 	}
 	return errors.Join(err, file.Close())

@@ -47,7 +47,8 @@ func (k *knownFiles) set(path, text string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.remove(k.index(path))
-	k.files, k.bytes = append(k.files, knownFile{path, text}), k.bytes+len(text)
+	k.files = append(k.files, knownFile{path, text})
+	k.bytes += len(text)
 	for k.bytes > maxKnownBytes || len(k.files) > maxKnownFiles {
 		k.remove(0)
 	}

@@ -77,7 +77,8 @@ func describe(r *request, tools *toolbox) json.RawMessage {
 		}
 		result = strictjson.Object{"protocolVersion": encode(revision), "capabilities": capabilities, "serverInfo": identity()}
 	case "server/discover":
-		result["supportedVersions"], result["capabilities"] = encode(revisions()), capabilities
+		result["supportedVersions"] = encode(revisions())
+		result["capabilities"] = capabilities
 		result["_meta"] = encode(strictjson.Object{"io.modelcontextprotocol/serverInfo": identity()})
 	case methodList:
 		offered, err := tools.list()

@@ -105,7 +105,8 @@ func keyOf(id json.RawMessage) string {
 func readLine(from *bufio.Reader) (line []byte, err error) {
 	for tooLarge := false; ; {
 		part, err := from.ReadSlice('\n')
-		if tooLarge = tooLarge || len(line)+len(bytes.TrimSuffix(part, []byte("\n"))) > maxMessageBytes; !tooLarge {
+		tooLarge = tooLarge || len(line)+len(bytes.TrimSuffix(part, []byte("\n"))) > maxMessageBytes
+		if !tooLarge {
 			line = append(line, part...)
 		}
 		switch {

@@ -59,7 +59,8 @@ func (d decisionRequest) apply(entry *approvals.Entry) (err error) {
 	}
 	var period time.Duration
 	if d.Remember != "" {
-		if period, err = policies.ParseDuration(d.Remember); err != nil {
+		period, err = policies.ParseDuration(d.Remember)
+		if err != nil {
 			return badRequest.because("remember: %.200v", err)
 		}
 	}

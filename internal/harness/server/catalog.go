@@ -73,7 +73,8 @@ func (c *catalog) get(name string) (*policies.Policy, error) {
 // guarded lists the directory, and the files that it does not cover: rules kept
 // elsewhere, and whatever is reached through a link.
 func (c *catalog) guarded(loaded map[string]*entry) []string {
-	paths, real := []string{c.dir}, fsrules.Resolve(c.dir)
+	paths := []string{c.dir}
+	real := fsrules.Resolve(c.dir)
 	for _, e := range loaded {
 		for _, file := range e.files {
 			if rest, inside := strings.CutPrefix(file, c.dir+"/"); !inside || fsrules.Resolve(file) != real+"/"+rest {
@@ -109,18 +110,29 @@ func (c *catalog) refresh() (map[string]*entry, error) {
 	return loaded, nil
 }
 
+// read loads the policy, and notes each file that could change the outcome.
+func (e *entry) read(path string) error {
+	// Reading a FIFO would hold up every client.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return invalidPolicy.because("%s is not a regular file", path)
+	}
+	policy, err := policies.Load(path)
+	if err != nil {
+		if partial, _ := policies.Examine(path); partial != nil {
+			e.files = append(e.files, partial.Files...) // the mistake may be in one of these
+		}
+		return err
+	}
+	e.policy = policy
+	e.files = append(e.files, policy.Files...)
+	_, err = toolrules.Compile(&policy.ToolPolicy) // Load leaves Cedar unparsed
+	return err
+}
+
 func load(path string) *entry {
 	start := time.Now()
 	e := &entry{files: []string{path}}
-	// Reading a FIFO would hold up every client.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		e.err = invalidPolicy.because("%s is not a regular file", path)
-	} else if e.policy, e.err = policies.Load(path); e.err == nil {
-		e.files = append(e.files, e.policy.Files...)
-		_, e.err = toolrules.Compile(&e.policy.ToolPolicy) // Load leaves Cedar unparsed
-	} else if partial, _ := policies.Examine(path); partial != nil {
-		e.files = append(e.files, partial.Files...) // the mistake may be in one of these
-	}
+	e.err = e.read(path)
 	e.files = slices.Compact(e.files)
 	// Taken after reading, so a write during it counts as recent. A time far
 	// ahead is another machine's clock.

@@ -53,7 +53,8 @@ func (p *pool) admit() error {
 func (p *pool) leave() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.admitted--; p.admitted == 0 && p.draining() {
+	p.admitted--
+	if p.admitted == 0 && p.draining() {
 		close(p.idle)
 	}
 }
@@ -115,7 +116,8 @@ func (p *pool) cancelAll() {
 func (p *pool) drain() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if close(p.closed); p.admitted == 0 {
+	close(p.closed)
+	if p.admitted == 0 {
 		close(p.idle)
 	}
 	return p.idle

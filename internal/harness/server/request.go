@@ -88,7 +88,8 @@ func (r runRequest) fill(spec *launcher.Spec) error {
 	}
 	size := 0
 	for _, word := range slices.Concat(spec.Argv, spec.Env) {
-		if size += len(word) + 1; strings.Contains(word, "\x00") {
+		size += len(word) + 1
+		if strings.Contains(word, "\x00") {
 			return badRequest.because("argv and env cannot hold a NUL")
 		}
 	}
@@ -112,7 +113,8 @@ func (r callRequest) fill(spec *launcher.Spec) error {
 	if r.Tool == "" {
 		return badRequest.because("tool needs a name")
 	}
-	if spec.Call = (&launcher.Call{Tool: r.Tool}); string(r.Args) != "null" {
+	spec.Call = &launcher.Call{Tool: r.Tool}
+	if string(r.Args) != "null" {
 		spec.Call.Args = r.Args
 	}
 	return nil
@@ -130,7 +132,8 @@ func (s *Server) locate(t target) (spec launcher.Spec, err error) {
 		return spec, tooLarge.because("task can have at most %d bytes, and workdir %d", maxTaskBytes, maxPathBytes)
 	}
 	spec = launcher.Spec{Task: t.Task, FixedWorkdir: true, Hosts: s.config.Hosts, CgroupParent: s.config.CgroupParent, NoFallback: s.config.NoFallback}
-	if spec.Policy, err = s.policies.get(t.Policy); err != nil {
+	spec.Policy, err = s.policies.get(t.Policy)
+	if err != nil {
 		return spec, err
 	}
 	// A run that replaced the socket would be the server for the next client.

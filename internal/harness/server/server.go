@@ -77,13 +77,15 @@ func Listen(config Config) (*Server, error) {
 	if err := errors.Join(errDir, errSocket); err != nil {
 		return nil, err
 	}
-	config.Roots, config.Socket = roots, socket
+	config.Roots = roots
+	config.Socket = socket
 	warning := config.fitToDescriptors()
 	s := &Server{Warning: warning, config: config, policies: &catalog{dir: dir}, pool: newPool(config.MaxRuns, config.MaxQueue)}
 	if config.Records != nil {
 		s.recordFiles = config.Records.Guarded()
 	}
-	if s.listener, err = listen(socket); err != nil {
+	s.listener, err = listen(socket)
+	if err != nil {
 		return nil, fmt.Errorf("listen on %q: %w", socket, err)
 	}
 	return s, nil

@@ -49,11 +49,13 @@ func listen(path string) (*listener, error) {
 		return nil, err
 	}
 	// Before listening, or a tool that waits for the socket could get in first.
-	if l.mark, err = control.Mark(&l.file); err != nil {
+	l.mark, err = control.Mark(&l.file)
+	if err != nil {
 		return nil, err
 	}
 	var accepting net.Listener
-	if err = unix.Listen(fd, unix.SOMAXCONN); err == nil {
+	err = unix.Listen(fd, unix.SOMAXCONN)
+	if err == nil {
 		accepting, err = net.FileListener(socket)
 	}
 	if err != nil {

@@ -25,7 +25,8 @@ type stream struct {
 
 func openStream(w http.ResponseWriter, id string, cancel context.CancelCauseFunc) *stream {
 	s := &stream{id: id, cancel: cancel, w: w}
-	s.stdout, s.stderr = outputStream{stream: s, name: "stdout"}, outputStream{stream: s, name: "stderr"}
+	s.stdout = outputStream{stream: s, name: "stdout"}
+	s.stderr = outputStream{stream: s, name: "stderr"}
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	s.send(nil) // the headers, with the id
 	return s

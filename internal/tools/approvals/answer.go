@@ -86,7 +86,8 @@ func (e *Entry) answer(a answer, may func(uid, gid uint32) bool) error {
 	if !may(uint32(os.Geteuid()), uint32(gid)) {
 		return Refusal("only " + e.Approver() + " can decide this")
 	}
-	a.V, a.Request = 1, e.digest
+	a.V = 1
+	a.Request = e.digest
 	data, _ := json.Marshal(a) // it always encodes
 	fd, err := e.findAnswers()
 	if err != nil {
@@ -103,9 +104,12 @@ func (e *Entry) answer(a answer, may func(uid, gid uint32) bool) error {
 		return fmt.Errorf("store the answer: %w", err)
 	}
 	// Not read back: the run may already have used it up.
-	e.State, e.By, e.Until = Denied, userName(uint32(os.Geteuid())), a.Until
+	e.State = Denied
+	e.By = userName(uint32(os.Geteuid()))
+	e.Until = a.Until
 	if a.Allow {
-		if e.State = Approved; !a.Until.IsZero() {
+		e.State = Approved
+		if !a.Until.IsZero() {
 			e.State = Remembered
 		}
 	}

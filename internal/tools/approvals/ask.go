@@ -29,7 +29,9 @@ type Ticket struct {
 // stands for the same action. Close the ticket afterwards.
 func Ask(state string, r Request, wait time.Duration) (*Ticket, error) {
 	dir := state + "/" + dirName
-	r.V, r.ID, r.Created = 1, strings.ToLower(rand.Text()[:10]), time.Now().UTC()
+	r.V = 1
+	r.ID = strings.ToLower(rand.Text()[:10])
+	r.Created = time.Now().UTC()
 	r.Expires = r.Created.Add(wait)
 	data, err := json.Marshal(r)
 	// Compared as it will be read back.
@@ -65,12 +67,14 @@ func Ask(state string, r Request, wait time.Duration) (*Ticket, error) {
 	}
 	defer requests.Close()
 	t := &Ticket{}
-	if t.lock, err = writeDurably(requests, r.ID, data, func(f *os.File) error {
+	t.lock, err = writeDurably(requests, r.ID, data, func(f *os.File) error {
 		return errors.Join(unix.Flock(int(f.Fd()), unix.LOCK_EX), showTo(f, r.Role))
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
-	if t.Entry, err = readEntry(dir, r.ID); err != nil {
+	t.Entry, err = readEntry(dir, r.ID)
+	if err != nil {
 		t.unlock()
 		return nil, err
 	}

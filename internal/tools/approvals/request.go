@@ -123,7 +123,9 @@ func readEntry(dir, id string) (*Entry, error) {
 		return nil, fmt.Errorf("request %s is not in a format that this version reads", id)
 	}
 	sum := sha256.Sum256(data)
-	e.owner, e.User, e.digest = stat.Uid, userName(stat.Uid), hex.EncodeToString(sum[:])
+	e.owner = stat.Uid
+	e.User = userName(stat.Uid)
+	e.digest = hex.EncodeToString(sum[:])
 	e.refresh()
 	return e, nil
 }
@@ -161,17 +163,24 @@ func (e *Entry) answerFiles() (names []string) {
 // refresh works out the state from the answers. A denial outweighs an approval,
 // which is also how one is revoked.
 func (e *Entry) refresh() {
-	e.State, e.By, e.Until = Pending, "", time.Time{}
+	e.State = Pending
+	e.By = ""
+	e.Until = time.Time{}
 	for _, name := range e.answerFiles() {
 		var a answer
 		data, stat, err := readOwned(name, maxAnswerBytes)
 		switch {
 		case err != nil || json.Unmarshal(data, &a) != nil || a.Request != e.digest:
 		case !a.Allow && e.mayDeny(stat.Uid, stat.Gid):
-			e.State, e.By, e.Until = Denied, userName(stat.Uid), time.Time{}
+			e.State = Denied
+			e.By = userName(stat.Uid)
+			e.Until = time.Time{}
 			return
 		case a.Allow && e.State == Pending && e.mayApprove(stat.Uid, stat.Gid) && a.Until.Before(e.Expires.Add(MaxRemember)):
-			if e.State, e.By, e.Until = Approved, userName(stat.Uid), a.Until; !a.Until.IsZero() {
+			e.State = Approved
+			e.By = userName(stat.Uid)
+			e.Until = a.Until
+			if !a.Until.IsZero() {
 				e.State = Remembered
 			}
 		}
@@ -244,7 +253,8 @@ func writeDurably(dir *os.Root, name string, data []byte, prepare func(*os.File)
 		return nil, err
 	}
 	_, err = f.Write(data)
-	if err = errors.Join(err, prepare(f), f.Sync()); err == nil {
+	err = errors.Join(err, prepare(f), f.Sync())
+	if err == nil {
 		err = errors.Join(dir.Rename("."+name, name), syncDir(dir.Name()))
 	}
 	if err != nil {

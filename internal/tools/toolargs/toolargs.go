@@ -56,11 +56,13 @@ func Fill(t *policies.Tool, args []byte, places Places) (Call, error) {
 	for _, name := range names {
 		a := t.Args[name]
 		if given[name] == nil {
-			if given[name] = json.RawMessage(a.Default); a.Default == "" {
+			given[name] = json.RawMessage(a.Default)
+			if a.Default == "" {
 				return Call{}, fmt.Errorf("the argument %s is missing", name)
 			}
 		}
-		if err = validate(a, given[name]); err == nil {
+		err = validate(a, given[name])
+		if err == nil {
 			words[name], given[name], err = places.spell(a, given[name])
 		}
 		if err != nil {
@@ -140,7 +142,8 @@ func (p Places) spell(a *policies.Argument, value json.RawMessage) (words []stri
 		return words, seen, err
 	case "string":
 		var text string
-		if err = json.Unmarshal(value, &text); err == nil && a.Format == "path" {
+		err = json.Unmarshal(value, &text)
+		if err == nil && a.Format == "path" {
 			text, err = p.resolve(text, a.Roots)
 		}
 		seen, _ = json.Marshal(text)
@@ -170,7 +173,8 @@ func (p Places) resolve(name string, roots []string) (string, error) {
 	if roots == nil {
 		roots = []string{"."}
 	}
-	real, workdir := fsrules.Resolve(name), fsrules.Resolve(p.Workdir)
+	real := fsrules.Resolve(name)
+	workdir := fsrules.Resolve(p.Workdir)
 	// Resolve gives up on a long chain, and the tool would follow the rest of it.
 	if fsrules.Resolve(real) != real {
 		return "", errors.New("it goes through too many links")
@@ -199,7 +203,8 @@ func Schema(t *policies.Tool) json.RawMessage {
 		Additional bool                          `json:"additionalProperties"`
 	}{Type: "object", Properties: map[string]*policies.Argument{}}
 	for _, name := range slices.Sorted(maps.Keys(t.Args)) {
-		if schema.Properties[name] = t.Args[name]; t.Args[name].Default == "" {
+		schema.Properties[name] = t.Args[name]
+		if t.Args[name].Default == "" {
 			schema.Required = append(schema.Required, name)
 		}
 	}

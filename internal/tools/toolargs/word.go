@@ -11,37 +11,81 @@ import (
 
 // fillWord returns what one item of the template becomes.
 func fillWord(t *policies.Tool, parts []argv.Part, values map[string][]string, optionsEnded bool) ([]string, error) {
-	// The shape is the word with a harmless value in each blank.
-	filled, shape, blamed, listed, climbing := []string{""}, "", "", true, false
+	f := filling{words: []string{""}, lead: parts[0].Text, allFromEnums: true}
 	for _, part := range parts {
-		a, value := t.Args[part.Name], values[part.Name]
-		if a == nil {
-			filled[0], shape = filled[0]+part.Text, shape+part.Text
-			continue
-		}
-		if blamed == "" || filled[0] == "" {
-			blamed = part.Name
-		}
-		shape, listed = shape+"x", listed && (a.Enum != nil || a.Items != nil && a.Items.Enum != nil)
-		if a.Type == "array" {
-			filled = value
-		} else if filled[0] += value[0]; climbs(value[0]) > 0 {
-			blamed, climbing = part.Name, true
+		if argument := t.Args[part.Name]; argument != nil {
+			f.addValue(part.Name, argument, values[part.Name])
+		} else {
+			f.addText(part.Text)
 		}
 	}
-	for _, word := range filled {
-		// Text such as -I or --dir= may not be part of the path.
-		switch lead := parts[0].Text; {
-		case blamed == "":
-		case len(word) > maxWordBytes || strings.Contains(word, "\x00"):
-			return nil, fmt.Errorf("the argument %s holds a NUL, or is longer than %d KiB", blamed, maxWordBytes>>10)
-		case strings.HasPrefix(word, "-") && !strings.HasPrefix(lead, "-") && !optionsEnded && !listed:
-			return nil, fmt.Errorf("the argument %s starts with -, so it would be taken for an option", blamed)
-		case strings.Contains(shape, "/") && (climbing || climbs(word) > climbs(shape) || climbs(word[len(lead):]) > climbs(shape[len(lead):])):
-			return nil, fmt.Errorf("the argument %s has .., so it would leave its directory", blamed)
+	if f.blamed == "" { // there was no blank
+		return f.words, nil
+	}
+	for _, word := range f.words {
+		if err := f.check(word, optionsEnded); err != nil {
+			return nil, err
 		}
 	}
-	return filled, nil
+	return f.words, nil
+}
+
+// filling is an item of the template while its blanks are filled.
+type filling struct {
+	words  []string // one, unless the blank takes an array
+	lead   string   // the template's own text before any blank
+	shape  string   // the word with a harmless value in each blank
+	blamed string   // the argument that an error names
+
+	allFromEnums bool // so the policy's author chose every value
+	valueClimbs  bool // one of them has a ".."
+}
+
+func (f *filling) addText(text string) {
+	f.words[0] += text
+	f.shape += text
+}
+
+func (f *filling) addValue(name string, argument *policies.Argument, value []string) {
+	if f.blamed == "" || f.words[0] == "" {
+		f.blamed = name
+	}
+	f.shape += "x"
+	f.allFromEnums = f.allFromEnums && hasEnum(argument)
+	if argument.Type == "array" {
+		f.words = value
+		return
+	}
+	f.words[0] += value[0]
+	if climbs(value[0]) > 0 {
+		f.blamed = name
+		f.valueClimbs = true
+	}
+}
+
+func hasEnum(argument *policies.Argument) bool {
+	return argument.Enum != nil || (argument.Items != nil && argument.Items.Enum != nil)
+}
+
+func (f *filling) check(word string, optionsEnded bool) error {
+	becameOption := strings.HasPrefix(word, "-") && !strings.HasPrefix(f.lead, "-")
+	switch {
+	case len(word) > maxWordBytes || strings.Contains(word, "\x00"):
+		return fmt.Errorf("the argument %s holds a NUL, or is longer than %d KiB", f.blamed, maxWordBytes>>10)
+	case becameOption && !optionsEnded && !f.allFromEnums:
+		return fmt.Errorf("the argument %s starts with -, so it would be taken for an option", f.blamed)
+	case strings.Contains(f.shape, "/") && f.leavesDirectory(word):
+		return fmt.Errorf("the argument %s has .., so it would leave its directory", f.blamed)
+	}
+	return nil
+}
+
+func (f *filling) leavesDirectory(word string) bool {
+	if f.valueClimbs || climbs(word) > climbs(f.shape) {
+		return true
+	}
+	// Leading text such as -I or --dir= may not be part of the path.
+	return climbs(word[len(f.lead):]) > climbs(f.shape[len(f.lead):])
 }
 
 func climbs(path string) int {

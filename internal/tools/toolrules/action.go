@@ -108,17 +108,37 @@ func (a Action) invokedAs() string {
 
 func (a Action) resource() cedar.Entity {
 	var kind cedar.EntityType
-	id, attributes := a.Target(), cedar.RecordMap{}
+	id := a.Target()
+	attributes := cedar.RecordMap{}
 	switch a.Kind {
 	case Exec:
-		kind, attributes = programType, cedar.RecordMap{"binary": cedar.String(a.Binary), "name": cedar.String(path.Base(a.Binary)),
-			invokedAs: cedar.String(a.invokedAs()), "argv": setOf(a.Argv), "command": cedar.String(strings.Join(a.Argv, " "))}
+		kind = programType
+		attributes = cedar.RecordMap{
+			"binary":  cedar.String(a.Binary),
+			"name":    cedar.String(path.Base(a.Binary)),
+			invokedAs: cedar.String(a.invokedAs()),
+			"argv":    setOf(a.Argv),
+			"command": cedar.String(strings.Join(a.Argv, " ")),
+		}
 	case Call:
-		kind, id, attributes = toolType, a.Tool, cedar.RecordMap{"name": cedar.String(a.Tool), "server": cedar.String(a.Server), "capabilities": setOf(a.Capabilities)}
+		kind = toolType
+		id = a.Tool
+		attributes = cedar.RecordMap{
+			"name":         cedar.String(a.Tool),
+			"server":       cedar.String(a.Server),
+			"capabilities": setOf(a.Capabilities),
+		}
 	case HTTP:
-		kind, attributes = requestType, cedar.RecordMap{"method": cedar.String(a.Method), "host": cedar.String(strings.TrimSuffix(a.Host, ".")), "port": cedar.Long(a.Port),
-			"path": cedar.String(a.Path), lowerPath: cedar.String(strings.ToLower(a.Path)),
-			"query": cedar.String(a.Query), "server": cedar.String(a.Server)}
+		kind = requestType
+		attributes = cedar.RecordMap{
+			"method":  cedar.String(a.Method),
+			"host":    cedar.String(strings.TrimSuffix(a.Host, ".")),
+			"port":    cedar.Long(a.Port),
+			"path":    cedar.String(a.Path),
+			lowerPath: cedar.String(strings.ToLower(a.Path)),
+			"query":   cedar.String(a.Query),
+			"server":  cedar.String(a.Server),
+		}
 	}
 	e := cedar.Entity{UID: cedar.NewEntityUID(kind, cedar.String(id)), Attributes: cedar.NewRecord(attributes)}
 	if a.Server != "" {
@@ -133,7 +153,9 @@ func (a Action) context(s Setting, now time.Time) cedar.Record {
 		"time": cedar.NewDatetime(now), "hour": cedar.Long(now.Hour()), "minute": cedar.Long(now.Minute()), "weekday": cedar.String(now.Weekday().String()),
 	}
 	if a.Kind == Call {
-		if context["phase"], context["args"] = cedar.String("call"), (cedar.Record{}); a.Listing {
+		context["phase"] = cedar.String("call")
+		context["args"] = cedar.Record{}
+		if a.Listing {
 			context["phase"] = cedar.String("list")
 		}
 		stream := json.NewDecoder(bytes.NewReader(a.Args))
@@ -169,10 +191,12 @@ func nextValue(stream *json.Decoder) cedar.Value {
 				key, _ = nextValue(stream).(cedar.String)
 			}
 			if v := nextValue(stream); v != nil {
-				members[key], items = v, append(items, v)
+				members[key] = v
+				items = append(items, v)
 			}
 		}
-		if _, _ = stream.Token(); token == '{' {
+		_, _ = stream.Token()
+		if token == '{' {
 			return cedar.NewRecord(members)
 		}
 		return cedar.NewSet(items...)

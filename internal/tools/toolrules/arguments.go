@@ -55,7 +55,8 @@ func (a *arguments) noteMember(member ast.StrOpNode) (descend bool) {
 // check refuses arguments that the rules could not judge as a server reads them.
 // Many servers ignore the case of a key, and Cedar's "has" does not.
 func (a *arguments) check(action Action) error {
-	stream, items := json.NewDecoder(bytes.NewReader(action.Args)), 0
+	stream := json.NewDecoder(bytes.NewReader(action.Args))
+	items := 0
 	stream.UseNumber()
 	var walk func() error
 	walk = func() error {
@@ -69,7 +70,10 @@ func (a *arguments) check(action Action) error {
 				if i >= 0 && action.Server != "" && !slices.Contains(a.names, key) {
 					return fmt.Errorf("the key %q differs from %q only in letter case", key, a.names[i])
 				}
-			} else if items++; items > maxListItems {
+			} else {
+				items++
+			}
+			if items > maxListItems {
 				return fmt.Errorf("their lists have more than %d items in all", maxListItems)
 			}
 			if err := walk(); err != nil {

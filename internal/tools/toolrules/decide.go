@@ -30,10 +30,12 @@ func (r *Rules) Decide(a Action, s Setting, now time.Time) Verdict {
 	} else if err := r.arguments.check(a); err != nil {
 		return Verdict{Decision: records.Deny, Policies: []string{}, Reason: fmt.Sprintf("The rules cannot judge the arguments of %s: %v.", what, err)}
 	}
-	principal, resource := s.principal(), a.resource()
+	principal := s.principal()
+	resource := a.resource()
 	_, found := cedar.Authorize(r.sets[a.Kind], cedar.EntityMap{principal.UID: principal, resource.UID: resource},
 		cedar.Request{Principal: principal.UID, Action: a.Kind.uid(), Resource: resource.UID, Context: a.context(s, now)})
-	matched, failed := map[cedar.PolicyID]bool{}, map[cedar.PolicyID]string{}
+	matched := map[cedar.PolicyID]bool{}
+	failed := map[cedar.PolicyID]string{}
 	for _, reason := range found.Reasons {
 		matched[reason.PolicyID] = true
 	}
@@ -81,7 +83,8 @@ func (r *Rules) Decide(a Action, s Setting, now time.Time) Verdict {
 func verdict(decision records.Decision, by []*rule, format, what string) Verdict {
 	v := Verdict{Decision: decision}
 	for _, each := range by {
-		v.Policies, v.Reason = append(v.Policies, string(each.id)), cmp.Or(v.Reason, each.reason)
+		v.Policies = append(v.Policies, string(each.id))
+		v.Reason = cmp.Or(v.Reason, each.reason)
 		if each.approval && !slices.Contains(v.Roles, each.role) {
 			v.Roles = append(v.Roles, each.role)
 		}

@@ -71,7 +71,8 @@ func (r *rule) actions() []cedar.EntityUID {
 
 // kinds returns those that the rule's scope can match.
 func (r *rule) kinds() []Kind {
-	named, inServer := r.actions(), false
+	named := r.actions()
+	inServer := false
 	if scope, ok := r.tree().Resource.(ast.ScopeTypeIn); ok {
 		inServer = scope.Entity.Type == serverType
 	}
@@ -181,7 +182,8 @@ func (r *Rules) addFile(file policies.RuleFile, guardrail bool) (problems polici
 			// Guardrails have other authors, and a clash must neither drop one nor stop every run.
 			each.id = cedar.PolicyID(fmt.Sprintf("%s#%s:%d", file.Name, each.id, len(r.all)))
 		}
-		r.all, r.byID[each.id] = append(r.all, each), each
+		r.all = append(r.all, each)
+		r.byID[each.id] = each
 	}
 	return problems
 }
@@ -189,19 +191,24 @@ func (r *Rules) addFile(file policies.RuleFile, guardrail bool) (problems polici
 func (r *Rules) annotate(each *rule) (problems policies.Problems) {
 	fail := func(message, hint string) { problems = append(problems, each.problem(message, hint)) }
 	for _, annotation := range each.tree().Annotations {
-		switch key, text := string(annotation.Key), string(annotation.Value); key {
+		key := string(annotation.Key)
+		text := string(annotation.Value)
+		switch key {
 		case "id":
 			each.id = cmp.Or(cedar.PolicyID(text), each.id)
 		case "reason":
 			each.reason = text
 		case "approval":
 			role, named := strings.CutPrefix(text, "role:")
-			if each.approval, each.role = true, strings.TrimSpace(role); text != "" && (!named || each.role == "") {
+			each.approval = true
+			each.role = strings.TrimSpace(role)
+			if text != "" && (!named || each.role == "") {
 				fail(fmt.Sprintf("@approval cannot be %.80q", text), `write "role:GROUP", or "" for whoever starts the run`)
 			}
 		case "approval_wait":
 			var err error
-			if each.wait, err = policies.ParseDuration(text); err != nil {
+			each.wait, err = policies.ParseDuration(text)
+			if err != nil {
 				fail("@approval_wait: "+err.Error(), "")
 			}
 		default:

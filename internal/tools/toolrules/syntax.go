@@ -23,7 +23,8 @@ func syntaxProblem(file policies.RuleFile, err error) policies.Problem {
 	lines := strings.SplitAfter(file.Text, "\n")
 	if problem.Line == 0 || problem.Line > len(lines) {
 		// The parser does not place every error, so find how much of the file it takes to cause this one.
-		problem.Column, problem.Line = 0, 1+sort.Search(len(lines)-1, func(i int) bool {
+		problem.Column = 0
+		problem.Line = 1 + sort.Search(len(lines)-1, func(i int) bool {
 			_, again := cedar.NewPolicyListFromBytes(file.Name, []byte(strings.Join(lines[:i+1], "")))
 			return again != nil && again.Error() == err.Error()
 		})

@@ -29,6 +29,7 @@ func (b *budget) take(bytes int) bool {
 	if b.items == 0 || bytes > b.bytes {
 		return false
 	}
-	b.items, b.bytes = b.items-1, b.bytes-bytes
+	b.items--
+	b.bytes -= bytes
 	return true
 }

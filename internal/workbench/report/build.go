@@ -83,7 +83,8 @@ func (b *builder) readFile(name string) error {
 func (b *builder) read(name string, in io.Reader) error {
 	for record, err := range records.Read(in) {
 		if bad, ok := errors.AsType[*records.LineError](err); ok {
-			if b.Totals.SkippedLines++; len(b.Skipped) < maxSkipped {
+			b.Totals.SkippedLines++
+			if len(b.Skipped) < maxSkipped {
 				b.Skipped = append(b.Skipped, skipped{name, bad.Line, bad.Reason})
 			}
 			continue
@@ -132,7 +133,9 @@ func (b *builder) keyOf(r *run, v *records.Violation) (k key) {
 		case "binary":
 			k.Binary = clip(v.Binary, maxTextBytes)
 		case "target":
-			k.Kind, k.Operation, k.Target = clip(v.Kind, maxNameBytes), clip(v.Operation, maxNameBytes), clip(v.Target, maxTextBytes)
+			k.Kind = clip(v.Kind, maxNameBytes)
+			k.Operation = clip(v.Operation, maxNameBytes)
+			k.Target = clip(v.Target, maxTextBytes)
 		case "decision":
 			k.Decision = clip(v.Decision, maxNameBytes)
 		}
@@ -203,10 +206,16 @@ func (b *builder) addApproval(r *run, record *records.Approval) {
 	switch {
 	case asked != nil && fits:
 		b.approvalRoom.items++ // it takes the request's place
-		*asked, a = *a, asked
+		*asked = *a
+		a = asked
 	case asked != nil:
 		// Even without room, a listed request must not be left looking unanswered.
-		asked.Time, asked.Outcome, asked.By, asked.Role, asked.Expires, asked.Reason = a.Time, a.Outcome, a.By, a.Role, a.Expires, ""
+		asked.Time = a.Time
+		asked.Outcome = a.Outcome
+		asked.By = a.By
+		asked.Role = a.Role
+		asked.Expires = a.Expires
+		asked.Reason = ""
 		a = asked
 	case fits:
 		b.Approvals = append(b.Approvals, a)

@@ -39,7 +39,9 @@ func (b *builder) start(h records.Header, start *records.RunStart) {
 		b.unended(earlier, "had not ended when another run started with its id")
 	}
 	r := b.runOf(h)
-	r.started, r.Tool, r.Command = true, clip(start.Tool, maxNameBytes), command(start.Argv)
+	r.started = true
+	r.Tool = clip(start.Tool, maxNameBytes)
+	r.Command = command(start.Argv)
 	b.usePolicy(r, start.PolicySHA256, start.Policy, start.Warnings).Starts++
 	var unenforced []string
 	for name, mechanism := range start.Enforcement {
@@ -47,7 +49,8 @@ func (b *builder) start(h records.Header, start *records.RunStart) {
 			unenforced = append(unenforced, name)
 		}
 	}
-	if slices.Sort(unenforced); unenforced != nil {
+	slices.Sort(unenforced)
+	if unenforced != nil {
 		r.detail("not enforced: " + strings.Join(unenforced, ", "))
 	}
 }
@@ -76,7 +79,8 @@ func (b *builder) usePolicy(r *run, digest string, text json.RawMessage, warning
 	warnings, bytes := clipList(warnings)
 	p = &policy{SHA256: digest, Policy: text, Warnings: warnings}
 	if b.policyRoom.take(bytes + len(text)) {
-		b.policies[digest], b.Policies = p, append(b.Policies, p)
+		b.policies[digest] = p
+		b.Policies = append(b.Policies, p)
 	} else {
 		b.Totals.UnlistedPolicies++
 	}
@@ -85,12 +89,16 @@ func (b *builder) usePolicy(r *run, digest string, text json.RawMessage, warning
 
 // detail adds a note that a file could repeat without end.
 func (r *run) detail(note string) {
-	if note = clip(note, maxNameBytes); len(r.Notes) < maxRunDetails && !slices.Contains(r.Notes, note) {
+	note = clip(note, maxNameBytes)
+	if len(r.Notes) < maxRunDetails && !slices.Contains(r.Notes, note) {
 		r.Notes = append(r.Notes, note)
 	}
 }
 
-func (r *run) lacks(note string) { r.incomplete, r.Notes = true, append(r.Notes, note) }
+func (r *run) lacks(note string) {
+	r.incomplete = true
+	r.Notes = append(r.Notes, note)
+}
 
 func (b *builder) end(r *run, end *records.RunEnd) {
 	for _, m := range r.members {
@@ -100,7 +108,8 @@ func (b *builder) end(r *run, end *records.RunEnd) {
 			b.Totals.Occurrences += more
 		}
 	}
-	r.ExitCode, r.Reason = new(end.ExitCode), clip(end.Reason, maxNameBytes)
+	r.ExitCode = new(end.ExitCode)
+	r.Reason = clip(end.Reason, maxNameBytes)
 	if end.Error != "" {
 		r.detail(end.Error)
 	}
@@ -121,7 +130,8 @@ func (b *builder) unended(r *run, note string) {
 
 func (b *builder) retire(r *run) {
 	delete(b.open, r.ID)
-	b.members, r.members = b.members-len(r.members), nil
+	b.members -= len(r.members)
+	r.members = nil
 	// A run that could not start has only an end, and lacks nothing.
 	if !r.started && r.Reason != string(records.Error) {
 		r.lacks("its start is missing")

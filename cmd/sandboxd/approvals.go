@@ -28,7 +28,8 @@ func approvalsCommand() *cobra.Command {
 	approve := approvalCommand("approve", "Allow an action once, or for a time", func(e *approvals.Entry) (err error) {
 		var period time.Duration
 		if remember != "" {
-			if period, err = policies.ParseDuration(remember); err != nil {
+			period, err = policies.ParseDuration(remember)
+			if err != nil {
 				return fmt.Errorf("--remember: %w", err)
 			}
 		}

@@ -35,7 +35,8 @@ func hookCommand() *cobra.Command {
 			if err := refuseEmpty(cmd, "workdir"); err != nil {
 				return block(cmd, err)
 			}
-			if config.Harness = args[0]; settings {
+			config.Harness = args[0]
+			if settings {
 				return block(cmd, hook.Settings(config, os.Stdout))
 			}
 			return block(cmd, hook.Answer(config, os.Stdin, os.Stdout))

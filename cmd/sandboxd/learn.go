@@ -39,7 +39,8 @@ func learnCommand() *cobra.Command {
 			case f.json:
 				err = printJSON(proposal)
 			default:
-				if _, err = io.WriteString(os.Stdout, proposal.Policy); !proposal.Complete {
+				_, err = io.WriteString(os.Stdout, proposal.Policy)
+				if !proposal.Complete {
 					say("the proposal is not complete; the comments at its end say why")
 				}
 			}

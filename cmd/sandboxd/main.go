@@ -83,7 +83,8 @@ func rootCommand(args []string) *cobra.Command {
 		SilenceUsage:  true,
 	}
 	// Every tool call would pay for building the others.
-	if root.AddCommand(runCommand()); len(args) > 0 && args[0] == "run" {
+	root.AddCommand(runCommand())
+	if len(args) > 0 && args[0] == "run" {
 		return root
 	}
 	root.AddCommand(callCommand(), policyCommand(), approvalsCommand(), reportCommand(), serveCommand(), mcpCommand(), hookCommand(), doctorCommand())
@@ -130,7 +131,8 @@ func refuseEmpty(cmd *cobra.Command, pathFlags ...string) error {
 
 func say(text string) {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			fmt.Fprintln(os.Stderr, "sandboxd:", records.Printable(line))
 		}
 	}

@@ -33,7 +33,9 @@ func init() {
 // prepareForMan turns help text into the Markdown that the generator reads.
 func prepareForMan(cmd *cobra.Command) {
 	cmd.DisableAutoGenTag = true
-	cmd.Use, cmd.Short, cmd.Long = escapeMarkdown(cmd.Use), escapeMarkdown(cmd.Short), escapeMarkdown(cmd.Long)
+	cmd.Use = escapeMarkdown(cmd.Use)
+	cmd.Short = escapeMarkdown(cmd.Short)
+	cmd.Long = escapeMarkdown(cmd.Long)
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) { flag.Usage = escapeMarkdown(flag.Usage) })
 	for _, child := range cmd.Commands() {
 		prepareForMan(child)

@@ -44,7 +44,8 @@ func validateCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				all.Valid, all.Files = all.Valid && v.Valid, append(all.Files, v)
+				all.Valid = all.Valid && v.Valid
+				all.Files = append(all.Files, v)
 				if !asJSON {
 					printValidation(v)
 				}

@@ -57,13 +57,15 @@ func testCommand() *cobra.Command {
 }
 
 func printResults(all check.TestResults) {
-	passed, outcomes := 0, slices.Concat(all.Tests, all.SandboxTests)
+	passed := 0
+	outcomes := slices.Concat(all.Tests, all.SandboxTests)
 	for _, o := range outcomes {
 		what := fmt.Sprintf("%-5s %s", o.Decision, o.Target)
 		if o.Name != "" {
 			what += " (" + o.Name + ")"
 		}
-		switch what = records.Printable(what); {
+		what = records.Printable(what)
+		switch {
 		case !o.Passed:
 			printf("FAIL  %s\n      %s: expected %s. %s\n", what, records.Printable(o.Source), o.Expect, records.Printable(o.Reason))
 		case o.Expect == "":

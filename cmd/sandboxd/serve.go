@@ -27,11 +27,13 @@ func serveCommand() *cobra.Command {
 			if err := refuseEmpty(cmd, "records", "cgroup-parent"); err != nil {
 				return err
 			}
-			if config.Hosts, err = parseHosts(hosts); err != nil {
+			config.Hosts, err = parseHosts(hosts)
+			if err != nil {
 				return err
 			}
 			if records != "" {
-				if config.Records, err = recordfile.Open(records); err != nil {
+				config.Records, err = recordfile.Open(records)
+				if err != nil {
 					return err
 				}
 			}

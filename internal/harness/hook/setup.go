@@ -46,10 +46,12 @@ func (c Config) check() (s *setup, err error) {
 		}
 	}
 	s = &setup{Config: c}
-	if s.self, err = os.Executable(); err != nil {
+	s.self, err = os.Executable()
+	if err != nil {
 		return nil, err
 	}
-	if s.bash, err = findBash(); err != nil {
+	s.bash, err = findBash()
+	if err != nil {
 		return nil, err
 	}
 	return s, s.checkReach(policy)

@@ -43,7 +43,8 @@ func Proxy(ctx context.Context, spec launcher.Spec, name string, stdio Stdio) *l
 	fromServer, serverOut := io.Pipe()
 	p := &proxy{client: newClient(stdio, stop), name: cmp.Or(name, filepath.Base(spec.Argv[0])), checker: checker, toServer: toServer}
 
-	spec.Stdin, spec.Stdout = serverIn, serverOut
+	spec.Stdin = serverIn
+	spec.Stdout = serverOut
 	spec.Mediate = func(ctx context.Context, pass launcher.PassCall) {
 		// A server that has ended no longer reads, and a write to it would never return.
 		context.AfterFunc(ctx, func() { serverIn.Close() })
@@ -125,7 +126,8 @@ func (p *proxy) fromServer(text []byte) {
 	default:
 		r := p.find(m["id"])
 		if r != nil && r.Method == methodList && m.Has("result") {
-			if m["result"], err = p.hideDenied(m["result"]); err != nil {
+			m["result"], err = p.hideDenied(m["result"])
+			if err != nil {
 				p.answer(r, failure(r.ID, codeInternal, "the server's list of tools: "+err.Error()))
 				return
 			}
@@ -137,7 +139,8 @@ func (p *proxy) fromServer(text []byte) {
 func (p *proxy) hideDenied(list json.RawMessage) (json.RawMessage, error) {
 	var tools []json.RawMessage
 	result, err := strictjson.ParseObject(list, "tools")
-	if err = cmp.Or(err, json.Unmarshal(result["tools"], &tools)); err != nil {
+	err = cmp.Or(err, json.Unmarshal(result["tools"], &tools))
+	if err != nil {
 		return nil, err
 	}
 	offered := []json.RawMessage{}
@@ -155,7 +158,8 @@ func (p *proxy) hideDenied(list json.RawMessage) (json.RawMessage, error) {
 			offered = append(offered, text)
 		}
 	}
-	if result["tools"] = encode(offered); result.Has("cacheScope") {
+	result["tools"] = encode(offered)
+	if result.Has("cacheScope") {
 		result["cacheScope"] = encode("private") // the list now depends on who asks
 	}
 	return encode(result), nil

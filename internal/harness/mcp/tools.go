@@ -45,7 +45,8 @@ func newToolbox(spec launcher.Spec, log func(string)) (*toolbox, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find sandboxd's own binary: %w", err)
 	}
-	if spec.Workdir, err = filepath.Abs(spec.Workdir); err != nil {
+	spec.Workdir, err = filepath.Abs(spec.Workdir)
+	if err != nil {
 		return nil, err
 	}
 	if info, err := os.Stat(spec.Workdir); err != nil || !info.IsDir() || spec.Workdir == "/" {
@@ -59,14 +60,17 @@ func newToolbox(spec launcher.Spec, log func(string)) (*toolbox, error) {
 	// The policy's own tool keeps its name.
 	policy.Tools = slices.Concat(policy.Tools, slices.DeleteFunc(added, func(t policies.Tool) bool { return policy.Tool(t.Name) != nil }))
 
-	files, binary := policy, []policies.Path{{Text: self, Source: builtIn}}
+	files := policy
+	binary := []policies.Path{{Text: self, Source: builtIn}}
 	files.Filesystem.ReadOnly = slices.Concat(policy.Filesystem.ReadOnly, binary)
 	if policy.Exec.Restricted {
 		files.Exec.Allow = slices.Concat(policy.Exec.Allow, []policies.Path{{Text: glob.Escape(self), Source: builtIn}})
 	}
 	files.Limits.Output = 0 // it bounds what the model sees, and the helper also sends us the whole file
 
-	spec.Policy, spec.Dedicated, spec.Stdin = &policy, false, nil
+	spec.Policy = &policy
+	spec.Dedicated = false
+	spec.Stdin = nil
 	t := &toolbox{spec: spec, filePolicy: &files, log: log, places: toolargs.Places{Workdir: spec.Workdir}}
 	_, err = t.list() // rules that do not compile should stop us now
 	return t, err
@@ -118,7 +122,8 @@ func (t *toolbox) call(ctx context.Context, name string, args json.RawMessage) o
 		return t.callFileTool(ctx, tool, args)
 	}
 	spec := t.spec
-	spec.Call, spec.DefaultOutputLimit = &launcher.Call{Tool: name, Args: args}, maxOutputBytes
+	spec.Call = &launcher.Call{Tool: name, Args: args}
+	spec.DefaultOutputLimit = maxOutputBytes
 	return t.run(ctx, spec).outcome()
 }
 
@@ -130,7 +135,9 @@ type finished struct {
 
 func (t *toolbox) run(ctx context.Context, spec launcher.Spec) finished {
 	var stdout, stderr capture.Buffer
-	if spec.Stdout, spec.Stderr = &stdout, &stderr; spec.RunID != "" {
+	spec.Stdout = &stdout
+	spec.Stderr = &stderr
+	if spec.RunID != "" {
 		spec.RunID = fmt.Sprintf("%s-%d", spec.RunID, t.runs.Add(1))
 	}
 	spec.OnWarning = nil

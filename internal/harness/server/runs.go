@@ -67,7 +67,8 @@ func (s *Server) execute(w http.ResponseWriter, r *http.Request, request order) 
 	if err != nil {
 		return nil, err
 	}
-	if spec.RunID = id; s.config.Records != nil {
+	spec.RunID = id
+	if s.config.Records != nil {
 		spec.Records = s.config.Records
 	}
 	launch := func() *launcher.Result {
@@ -88,7 +89,8 @@ func (s *Server) execute(w http.ResponseWriter, r *http.Request, request order) 
 		}, nil
 	}
 	lines := openStream(w, id, cancel)
-	spec.Stdout, spec.Stderr = &lines.stdout, &lines.stderr
+	spec.Stdout = &lines.stdout
+	spec.Stderr = &lines.stderr
 	if spec.Records == nil {
 		spec.Records = lines
 	} else {

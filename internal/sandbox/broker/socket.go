@@ -20,7 +20,7 @@ const socketFlags = unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK
 // network is the broker's state about sockets, beyond the keeper's copies.
 type network struct {
 	names       *relay.Names
-	door        relay.Door
+	door        relay.Joiner
 	connections atomic.Int32
 	peers       sync.Map // socket inode to the address that the tool asked for
 	datagrams   switchboard

@@ -13,10 +13,10 @@ import (
 
 const handshakeTimeout = 2 * time.Second
 
-// Door joins the tool's sockets to the relay. Its listener is on loopback,
+// Joiner connects the tool's sockets to the relay. Its listener is on loopback,
 // where other local users can reach it, so it keeps only the connection that
 // it has just made itself.
-type Door struct {
+type Joiner struct {
 	mu       sync.Mutex
 	listener *os.File
 	port     int
@@ -102,20 +102,20 @@ func asConn(file *os.File) (*net.TCPConn, error) {
 }
 
 // Join connects the tool's socket and returns our end.
-func (d *Door) Join(sock int) (*net.TCPConn, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if err := d.listenOnce(); err != nil {
+func (j *Joiner) Join(sock int) (*net.TCPConn, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if err := j.listenOnce(); err != nil {
 		return nil, err
 	}
-	if err := startConnecting(sock, d.port); err != nil {
+	if err := startConnecting(sock, j.port); err != nil {
 		return nil, err
 	}
-	return d.acceptFrom(LocalAddress(sock))
+	return j.acceptFrom(LocalAddress(sock))
 }
 
-func (d *Door) listenOnce() error {
-	if d.listener != nil {
+func (j *Joiner) listenOnce() error {
+	if j.listener != nil {
 		return nil
 	}
 	listener, port, err := loopbackSocket(0)
@@ -126,14 +126,14 @@ func (d *Door) listenOnce() error {
 		listener.Close()
 		return err
 	}
-	d.listener = listener
-	d.port = port
+	j.listener = listener
+	j.port = port
 	return nil
 }
 
 // acceptFrom waits for one connection, and closes any stranger's that comes first.
-func (d *Door) acceptFrom(expected netip.AddrPort) (*net.TCPConn, error) {
-	listener := int(d.listener.Fd())
+func (j *Joiner) acceptFrom(expected netip.AddrPort) (*net.TCPConn, error) {
+	listener := int(j.listener.Fd())
 	for deadline := time.Now().Add(handshakeTimeout); time.Now().Before(deadline); {
 		fd, from, err := unix.Accept4(listener, unix.SOCK_CLOEXEC)
 		switch {
@@ -151,90 +151,11 @@ func (d *Door) acceptFrom(expected netip.AddrPort) (*net.TCPConn, error) {
 }
 
 // Close closes the listener.
-func (d *Door) Close() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.listener != nil {
-		d.listener.Close()
-		d.listener = nil
-	}
-}
-
-// Held is a connection attempt kept in progress while the upstream is dialled,
-// so that an event loop sees what it would on a real network. The tool's SYN
-// went to a listener that drops everything.
-type Held struct {
-	sock int      // the tool's
-	hole *os.File // that listener
-	twin *os.File // shares its port, and becomes our end
-}
-
-// Hold starts connecting the tool's socket without letting it finish.
-func Hold(sock int) (*Held, error) {
-	hole, port, err := loopbackSocket(0)
-	if err != nil {
-		return nil, err
-	}
-	twin, _, err := loopbackSocket(port)
-	if err != nil {
-		hole.Close()
-		return nil, err
-	}
-	err = listenFull(int(hole.Fd()), port)
-	if err == nil {
-		err = startConnecting(sock, port)
-	}
-	if err != nil {
-		hole.Close()
-		twin.Close()
-		return nil, err
-	}
-	return &Held{sock, hole, twin}, nil
-}
-
-// listenFull makes a listener drop every SYN, by filling its queue. A socket
-// filter would be simpler, but newer kernels allow one on TCP only with a capability.
-func listenFull(listener, port int) error {
-	filler, _, err := loopbackSocket(0)
-	if err != nil {
-		return err
-	}
-	defer filler.Close()
-	if err := errors.Join(unix.Listen(listener, 1), startConnecting(int(filler.Fd()), port)); err != nil {
-		return err
-	}
-	if !await(listener, unix.POLLIN, handshakeTimeout) {
-		return unix.ETIMEDOUT
-	}
-	return unix.Listen(listener, 0)
-}
-
-// Join completes the attempt at once, by TCP's simultaneous open, and returns our end.
-func (h *Held) Join() (*net.TCPConn, error) {
-	defer h.hole.Close()
-	twin := int(h.twin.Fd())
-	tool := LocalAddress(h.sock)
-	err := error(unix.ECONNABORTED)
-	if tool.Addr().Is4() {
-		err = unix.Connect(twin, &unix.SockaddrInet4{Addr: tool.Addr().As4(), Port: int(tool.Port())})
-	}
-	if errors.Is(err, unix.EINPROGRESS) && await(twin, unix.POLLOUT, handshakeTimeout) {
-		_, err = unix.Getpeername(twin)
-	}
-	if err != nil {
-		h.Refuse()
-		return nil, err
-	}
-	return asConn(h.twin)
-}
-
-// Refuse fails the attempt. The kernel refuses the next copy of the SYN, due
-// within a second; if that is further off, the tool gets a reset.
-func (h *Held) Refuse() {
-	h.hole.Close()
-	// twin keeps the port ours meanwhile, so that the SYN reaches no stranger.
-	defer h.twin.Close()
-	if !await(h.sock, unix.POLLOUT, 1200*time.Millisecond) {
-		_ = unix.Shutdown(h.sock, unix.SHUT_RDWR)
+func (j *Joiner) Close() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.listener != nil {
+		j.listener.Close()
+		j.listener = nil
 	}
 }

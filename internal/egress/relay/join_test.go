@@ -55,21 +55,21 @@ func wantJoined(t *testing.T, sock int, ours *net.TCPConn) {
 	}
 }
 
-func TestDoorDropsStrangers(t *testing.T) {
+func TestJoinerDropsStrangers(t *testing.T) {
 	eachSocket(t, func(t *testing.T, sock int) {
-		var door Door
-		defer door.Close()
+		var joiner Joiner
+		defer joiner.Close()
 		first, _, err := loopbackSocket(0)
 		must(t, err)
 		defer first.Close()
-		opened, err := door.Join(int(first.Fd()))
+		opened, err := joiner.Join(int(first.Fd()))
 		must(t, err)
 		defer opened.Close()
 
-		stranger, err := net.Dial("tcp4", fmt.Sprint("127.0.0.1:", door.port))
+		stranger, err := net.Dial("tcp4", fmt.Sprint("127.0.0.1:", joiner.port))
 		must(t, err)
 		defer stranger.Close()
-		ours, err := door.Join(sock)
+		ours, err := joiner.Join(sock)
 		must(t, err)
 		wantJoined(t, sock, ours)
 		must(t, stranger.SetDeadline(time.Now().Add(hangLimit)))

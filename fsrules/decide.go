@@ -46,6 +46,7 @@ type Decision struct {
 
 	op     Op
 	path   string
+	holds  FileType // for Create
 	cause  cause
 	danger danger
 	lacks  lacks
@@ -131,7 +132,9 @@ func (r *Rules) DecideNew(p string, holds FileType) Decision {
 func (r *Rules) decideFully(op Op, p string, holds FileType) Decision {
 	c := r.covering(p)
 	d := r.decide(change{op: op, path: p, holds: holds, cover: c})
-	d.op, d.path = op, p
+	d.op = op
+	d.path = p
+	d.holds = holds
 	if c.foreign && c.level < Writable && !d.Allowed && d.cause <= notWritable {
 		d.cause = foreignTmp
 		d.TmpEntry = c.tmpEntry
@@ -226,16 +229,7 @@ func (r *Rules) decideChange(c change) Decision {
 	if e := r.pinning(c.path); e != nil && c.op.changesName() {
 		return Decision{Rule: e.source, cause: inTheWay}
 	}
-	g := r.guard(c)
-	d := Decision{Allowed: true, Rule: c.cover.source, CompletesRepository: g.completes}
-	if g.refuses() {
-		d.Allowed = false
-		d.Rule = defaultSource
-		d.Review = g.review
-		d.cause = runsLater
-		d.danger = g.danger
-	}
-	return d
+	return Decision{Allowed: true, Rule: c.cover.source}.underGuard(r.guard(c))
 }
 
 // DecideLink judges an operation on whatever the symlink at p leads to. A

@@ -48,6 +48,7 @@ const (
 	gitConfig
 	gitPointer
 	gitDirectory
+	gitWorkTree
 	namedByGit
 	harnessSettings
 	startUp
@@ -74,43 +75,91 @@ type guard struct {
 func (g guard) refuses() bool { return g.danger != noDanger }
 
 func (r *Rules) guard(c change) guard {
-	if hasPrefixFold(path.Base(c.path), ReviewedPrefix) {
+	if isReviewedCopy(c.path) {
 		return guard{danger: ownCopy}
 	}
 	// A policy that grants this very file means it.
-	if !c.cover.dir || r.lifted(c.path) {
+	if !c.cover.dir {
 		return guard{}
+	}
+	if r.lifted(c.path) {
+		return r.guardLifted(c)
 	}
 	if g := r.guardSettings(c); g.refuses() {
 		return g
 	}
-	if g := r.guardNamedPlaces(c); g.refuses() {
-		return g
+	return r.guardGit(c)
+}
+
+func (r *Rules) guardShared(c change) guard {
+	if isReviewedCopy(c.path) {
+		return guard{danger: ownCopy}
+	}
+	return r.guardGit(c)
+}
+
+func isReviewedCopy(p string) bool { return hasPrefixFold(path.Base(p), ReviewedPrefix) }
+
+// underGuard adds what the default protections say to a change that is granted.
+func (d Decision) underGuard(g guard) Decision {
+	d.CompletesRepository = g.completes
+	if g.refuses() {
+		d.Allowed = false
+		d.Rule = defaultSource
+		d.Review = g.review
+		d.cause = runsLater
+		d.danger = g.danger
+	}
+	return d
+}
+
+// guardLifted still guards a repository that the exception does not name. A .git
+// file could lead the user's git to one that a tool had made under a lifted name.
+func (r *Rules) guardLifted(c change) guard {
+	if r.liftsRepository(c.path) {
+		return guard{}
 	}
 	return r.guardRepositories(c)
+}
+
+func (r *Rules) guardGit(c change) guard {
+	named := r.guardNamedPlaces(c)
+	if named.refuses() && named.review == NoReview {
+		return named
+	}
+	repository := r.guardRepositories(c)
+	if !named.refuses() {
+		return repository
+	}
+	if repository.refuses() {
+		named.review = NoReview // no one review satisfies both
+	}
+	named.completes = repository.completes
+	return named
 }
 
 // JudgeContent returns nil if a file whose change is up for ReviewContent may
 // come to hold after. before is what it holds now, or nil.
 func (r *Rules) JudgeContent(p string, before, after []byte) error {
-	if original := r.originalSettings(p, r.covering(p)); original != "" {
-		if len(before) > 0 && judgeSettingsCopy(original, before) != nil {
-			return errors.New("it would replace settings of their own")
-		}
-		return judgeSettingsCopy(original, after)
+	original := r.originalOf(p)
+	if original == "" && isRepositoryConfig(p) {
+		return r.judgeConfig(p, before, after)
 	}
-	return r.judgeConfig(p, before, after)
+	if len(before) > 0 && judgeCopy(original, before) != nil {
+		return errors.New("it would replace settings of their own")
+	}
+	return judgeCopy(original, after)
 }
 
 // mustCopyTree reports whether a directory, moved whole, could bring unjudged
 // files to where they would be run.
 func (r *Rules) mustCopyTree(from, to string) bool {
-	r.namedPlaces.forget() // a repository may be about to move
-	if r.lifted(to) {
+	defer r.namedPlaces.forget() // a repository may be about to move
+	if r.liftsRepository(to) {
 		return false
 	}
-	if isDotGit(to) && !isDotGit(from) {
+	if isDotGit(to) && !isDotGit(from) || r.movesWorkTree(from, to) {
 		return true
 	}
-	return r.bringsSettings(from, to)
+	return !r.lifted(to) && r.bringsSettings(from, to)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/sandboxd/sandboxd/policies"
 )
@@ -45,4 +46,20 @@ func (m *model) changesLifted(from, to string) bool {
 	return slices.ContainsFunc(m.lifts, func(lift pattern) bool {
 		return lift.walk(from) != lift.walk(to) || withinFold(lift.base, from) || withinFold(lift.base, to)
 	})
+}
+
+// liftsRepository reports whether p is covered by an exception that is meant for
+// a repository: it names a part of one, or lets the whole workdir through.
+func (m *model) liftsRepository(p string) bool {
+	return slices.ContainsFunc(m.lifts, func(lift pattern) bool {
+		return lift.matches(p) && (m.namesRepository(lift) || lift.matches(m.workdir+AnyEntry))
+	})
+}
+
+func (m *model) namesRepository(lift pattern) bool {
+	written := path.Join(strings.TrimPrefix(lift.base, m.workdir), lift.rest())
+	if isAmong(path.Base(written), "config", "config.worktree", "hooks") || isAmong(path.Base(path.Dir(written)), "hooks") {
+		return true
+	}
+	return slices.ContainsFunc(strings.Split(written, "/"), func(name string) bool { return hasSuffixFold(name, ".git") })
 }

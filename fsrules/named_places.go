@@ -2,6 +2,7 @@ package fsrules
 
 import (
 	"io/fs"
+	"iter"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -30,6 +31,10 @@ const (
 type namedPlace struct {
 	resolution
 	danger danger
+	// original is the workdir's own counterpart, if the place may be a copy of that.
+	original string
+	// anywhereBeneath stands in for work trees that were too many to list.
+	anywhereBeneath bool
 }
 
 // namedPlaces remembers what the repository in each directory names.
@@ -60,27 +65,61 @@ func (n *namedPlaces) of(key string, find func() []namedPlace) []namedPlace {
 	return places
 }
 
-func (r *Rules) guardNamedPlaces(c change) guard {
-	// No directory has an empty name, so that key is free for these.
-	if g := guardPlaces(c, r.namedPlaces.of("", r.placesOfTheRun)); g.refuses() {
-		return g
+// placesAround yields the places that a change to p could touch.
+func (r *Rules) placesAround(p string) iter.Seq[namedPlace] {
+	return func(yield func(namedPlace) bool) {
+		// No directory has an empty name, so that key is free for these.
+		for _, place := range r.namedPlaces.of("", r.placesOfTheRun) {
+			if !yield(place) {
+				return
+			}
+		}
+		for dir := parent(p); dir != ""; dir = parent(dir) {
+			find := func() []namedPlace { return r.placesOfCheckout(dir) }
+			for _, place := range r.namedPlaces.of(dir, find) {
+				if !yield(place) {
+					return
+				}
+			}
+		}
 	}
-	for dir := parent(c.path); dir != ""; dir = parent(dir) {
-		places := r.namedPlaces.of(dir, func() []namedPlace { return r.placesOfRepository(dir) })
-		if g := guardPlaces(c, places); g.refuses() {
+}
+
+// guardNamedPlaces lets a final refusal win over one that is up for review.
+func (r *Rules) guardNamedPlaces(c change) guard {
+	var reviewable guard
+	for place := range r.placesAround(c.path) {
+		g := r.guardPlace(c, place)
+		if g.review != NoReview {
+			reviewable = g
+		} else if g.refuses() {
 			return g
 		}
+	}
+	return reviewable
+}
+
+func (r *Rules) guardPlace(c change, place namedPlace) guard {
+	refusal := guard{danger: place.danger}
+	switch {
+	case place.danger == gitWorkTree:
+		if c.op == Create && c.holds == Symlink && place.liesOnTheWay(c.path) {
+			return refusal
+		}
+	case withinFold(c.path, place.path) && place.original != "":
+		return guardCopy(c, r.originalIn(place, c.path), place.danger)
+	case withinFold(c.path, place.path) || diverts(c, place):
+		return refusal
 	}
 	return guard{}
 }
 
-func guardPlaces(c change, places []namedPlace) guard {
-	for _, place := range places {
-		if withinFold(c.path, place.path) || diverts(c, place) {
-			return guard{danger: place.danger}
-		}
+// originalIn returns the workdir's file that p, in a place, may be a copy of, or "".
+func (r *Rules) originalIn(place namedPlace, p string) string {
+	if place.original == "" || !withinFold(p, place.path) {
+		return ""
 	}
-	return guard{}
+	return r.ifReadable(place.original + p[len(place.path):])
 }
 
 // diverts reports whether a change could make a place's name lead elsewhere.
@@ -104,36 +143,66 @@ func (r *Rules) placesOfTheRun() []namedPlace {
 	places = append(places, resolvePlaces(r.linkedSettings(), harnessSettings)...)
 	places = append(places, resolvePlaces(r.startedLater(), startUp)...)
 	for dir := r.workdir; dir != ""; dir = parent(dir) {
-		places = append(places, r.placesOfRepository(dir)...)
+		places = append(places, r.placesOfCheckout(dir)...)
 	}
 	return places
 }
 
-func (r *Rules) placesOfRepository(worktree string) []namedPlace {
-	gitDir := worktree + "/.git"
-	switch typeAt(gitDir) {
-	case 0:
-		return nil
-	case unix.S_IFREG:
-		gitDir = pathInFile(gitDir, "gitdir: ")
-		if gitDir == "" {
-			return nil
+// placesOfCheckout lists what the repository that dir's .git entry leads to names.
+func (r *Rules) placesOfCheckout(dir string) []namedPlace {
+	var places []namedPlace
+	c, found := checkoutAt(dir)
+	if found {
+		places = r.placesOfRepository(c)
+	}
+	if typeAt(dir+"/.git") != unix.S_IFREG || paths.Within(r.workdir, dir) {
+		return places
+	}
+	// A tool can point a .git file at the workdir's repository at any time. So
+	// what that names may be here too, but only as git worktree would copy it.
+	own, found := r.workdirCheckout()
+	if !found {
+		return places
+	}
+	places = append(places, r.placesOfConfig(own.allConfigs(r.host.Home), dir)...)
+	for i, place := range places {
+		if len(place.links) == 0 && paths.Within(place.path, dir) {
+			places[i].original = own.top + place.path[len(dir):]
 		}
 	}
-	commonDir := pathInFile(gitDir+"/commondir", "")
-	if commonDir == "" {
-		commonDir = gitDir
-	}
-	own := []string{commonDir + "/config", gitDir + "/config.worktree"}
-	places := r.placesOfConfig(append(gitconfig.UserFiles(r.host.Home), own...), worktree)
+	return places
+}
 
-	linked := linkedHooks(commonDir + "/hooks")
-	for _, p := range append(own, commonDir+"/hooks") {
+// holdsNamedPlace reports whether dir, as a checkout of the workdir's
+// repository, would have something to run that no rule has judged.
+func (r *Rules) holdsNamedPlace(dir string) bool {
+	own, found := r.workdirCheckout()
+	if !found {
+		return false
+	}
+	inDir := func(p string) bool { return paths.Within(p, dir) && typeAt(p) != 0 }
+	return slices.ContainsFunc(r.placesOfConfig(own.allConfigs(r.host.Home), dir), func(place namedPlace) bool {
+		return inDir(place.path) || slices.ContainsFunc(place.links, inDir)
+	})
+}
+
+func (r *Rules) placesOfRepository(c checkout) []namedPlace {
+	configs := c.allConfigs(r.host.Home)
+	places := r.placesOfConfig(configs, c.top)
+	for _, config := range c.ownConfigs() {
+		// Relative places start at the work tree, wherever that is.
+		for _, tree := range workTreesIn(config) {
+			places = append(places, r.placesOfConfig(configs, tree)...)
+		}
+	}
+	hooks := c.commonDir + "/hooks"
+	linked := linkedHooks(hooks)
+	for _, p := range append(c.ownConfigs(), hooks) {
 		if typeAt(p) == unix.S_IFLNK {
 			linked = append(linked, p)
 		}
 	}
-	return append(places, resolvePlaces(linked, namedByGit)...)
+	return slices.Concat(places, resolvePlaces(linked, namedByGit), placesOfWorkTrees(c))
 }
 
 func (r *Rules) placesOfConfig(files []string, worktree string) []namedPlace {
@@ -180,21 +249,8 @@ func resolvePlaces(names []string, danger danger) []namedPlace {
 		found := resolve(name)
 		// People turn hooks off by pointing them at /dev/null.
 		if found.path != "" && found.path != "/" && typeAt(found.path) != unix.S_IFCHR {
-			places = append(places, namedPlace{found, danger})
+			places = append(places, namedPlace{resolution: found, danger: danger})
 		}
 	}
 	return places
-}
-
-// pathInFile reads one of git's files that hold a path. It returns "" if there is none.
-func pathInFile(name, prefix string) string {
-	text, err := readSmallFile(name)
-	named, ok := strings.CutPrefix(strings.TrimRight(string(text), "\r\n"), prefix)
-	if err != nil || !ok || len(named) > unix.PathMax {
-		return ""
-	}
-	if !filepath.IsAbs(named) {
-		named = parent(name) + "/" + named
-	}
-	return Resolve(named)
 }

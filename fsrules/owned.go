@@ -45,7 +45,12 @@ func (r *Rules) ForOwned(d Decision, f File, s Sandbox) Decision {
 	if !inherited && !r.owns(d.op, d.path, f, s) {
 		return d
 	}
-	return Decision{Allowed: true, ByKernel: inherited || f.Anonymous, Rule: ownSource, op: d.op, path: d.path, cause: owned}
+	own := Decision{Allowed: true, ByKernel: inherited || f.Anonymous, Rule: ownSource, op: d.op, path: d.path, cause: owned}
+	if inherited || d.op == Read || !paths.Within(d.path, sharedMemory) {
+		return own
+	}
+	// A .git file can lead the user's git to a repository in shared memory too.
+	return own.underGuard(r.guardShared(change{op: d.op, path: d.path, holds: d.holds}))
 }
 
 func (s Stream) allows(op Op) bool { return op == Read && s.Read || op == Write && s.Write }

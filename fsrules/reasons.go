@@ -72,10 +72,15 @@ func (d Decision) dangerReason() string {
 		why = "is among a git repository's hooks, which would run later, outside the sandbox"
 	case gitConfig:
 		why = "is a git repository's configuration, in which only keys that run nothing may change, and only through git"
+		if kindOf(parent(d.path), "") == sharedPart {
+			why += " (git can take any directory with objects and refs in it for a repository)"
+		}
 	case gitPointer:
 		why = "tells git where a repository's hooks and configuration are, so only git may write it"
 	case gitDirectory:
 		why = "cannot be made or moved, as git would then take other hooks or configuration for a repository's"
+	case gitWorkTree:
+		why = "is on the way to a submodule's work tree, so a link there would steer what git writes outside the sandbox"
 	case namedByGit:
 		why = "is, or leads to, a hook, script or configuration file that git would use later, outside the sandbox"
 	case startUp:

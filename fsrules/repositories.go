@@ -105,6 +105,10 @@ func holdsHooks(dir string, kind repositoryKind) bool {
 	return false
 }
 
+func isRepositoryConfig(p string) bool {
+	return isAmong(path.Base(p), ConfigNames()...) && kindOf(parent(p), "") != noRepository
+}
+
 // isHarmlessConfig reports whether a tool could have written what has the name p.
 func isHarmlessConfig(p string) bool {
 	if kind := typeAt(p); kind == 0 || kind == unix.S_IFDIR {
@@ -129,9 +133,10 @@ func (r *Rules) guardRepositories(c change) guard {
 	if g := guardHooks(c); g.refuses() {
 		return g
 	}
-	dir, name := parent(c.path), path.Base(c.path)
+	dir := parent(c.path)
+	name := path.Base(c.path)
 	switch {
-	case isAmong(name, ConfigNames()...) && kindOf(dir, "") != noRepository:
+	case isRepositoryConfig(c.path):
 		return guardConfig(c)
 	case isDotGit(c.path):
 		return r.guardDotGit(c)
@@ -189,6 +194,12 @@ func guardConfig(c change) guard {
 
 func (r *Rules) guardDotGit(c change) guard {
 	switch {
+	case c.op == Create && c.holds == RegularFile && typeAt(c.path) != unix.S_IFREG:
+		if r.holdsNamedPlace(parent(c.path)) {
+			return guard{danger: gitDirectory}
+		}
+		r.namedPlaces.forget() // its directory is about to become a checkout
+		return guard{danger: gitPointer, review: ReviewWriter}
 	case c.op == Write, c.op == Create && c.holds == RegularFile:
 		return guard{danger: gitPointer, review: ReviewWriter}
 	case c.op == Create && c.holds != Directory:
@@ -225,20 +236,4 @@ func guardCompletion(c change) guard {
 	}
 	g.completes = after > before
 	return g
-}
-
-// judgeConfig returns nil if a repository's configuration, at p, may become after.
-func (r *Rules) judgeConfig(p string, before, after []byte) error {
-	if err := gitconfig.JudgeChange(before, after); err != nil {
-		return err
-	}
-	known := gitconfig.WorkTrees(before)
-	for _, tree := range gitconfig.WorkTrees(after) {
-		// The user's next checkout would write there.
-		target := Resolve(parent(p) + "/" + tree)
-		if !slices.Contains(known, tree) && !r.Decide(Create, target+"/file").Allowed {
-			return errors.New("core.worktree names a directory that the tool may not change")
-		}
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package fsrules
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -129,40 +128,17 @@ func (r *Rules) guardSettings(c change) guard {
 	if c.op == Metadata && role != topSettings && parent(c.path) != c.cover.top {
 		return guard{}
 	}
-	original := r.originalSettings(c.path, c.cover)
-	switch {
-	case typeAt(original) != unix.S_IFREG:
-	case c.op == Create && c.holds == RegularFile:
-		return guard{danger: harnessSettings, review: ReviewContent}
-	case c.op == Delete && isCopyOf(original, c.path):
-		return guard{}
-	}
-	return guard{danger: harnessSettings}
+	return guardCopiedFile(c, r.originalSettings(c.path, c.cover), harnessSettings)
 }
 
 // originalSettings returns the workdir's file that nested settings may be a
 // copy of, or "".
 func (r *Rules) originalSettings(p string, c cover) string {
 	role, within := roleOf(p, c)
-	original := r.workdir + "/" + within
-	// Comparing with a file tells what it holds, so it must be readable.
-	if role != nestedSettings || !r.Decide(Read, Resolve(original)).Allowed {
+	if role != nestedSettings {
 		return ""
 	}
-	return original
-}
-
-func isCopyOf(original, p string) bool {
-	text, err := readSmallFile(p)
-	return err == nil && judgeSettingsCopy(original, text) == nil
-}
-
-func judgeSettingsCopy(original string, text []byte) error {
-	want, err := readSmallFile(original)
-	if err != nil || !bytes.Equal(text, want) {
-		return errors.New("it is not a copy of the workdir's own")
-	}
-	return nil
+	return r.ifReadable(r.workdir + "/" + within)
 }
 
 // linkedSettings returns where the workdir's settings lead, if they are links.

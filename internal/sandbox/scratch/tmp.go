@@ -85,15 +85,20 @@ func (t *Tmp) Granted(path string) bool {
 	return err == nil && t.granted[id]
 }
 
-// Note is called once the run has made, replaced or removed an entry.
+// Note is called once the run has made or replaced an entry.
 func (t *Tmp) Note(entry string) error {
-	record := t.recordOf(entry)
-	_ = os.Remove(record) // most names are new
+	t.Forget(entry)
 	id, err := IDOf(unix.AT_FDCWD, entry)
 	if err != nil {
 		return nil
 	}
-	return os.Symlink(id.String(), record)
+	return os.Symlink(id.String(), t.recordOf(entry))
+}
+
+// Forget is called once the run has removed an entry, or moved it away. It must
+// not look at the name, which another program may have taken by now.
+func (t *Tmp) Forget(entry string) {
+	_ = os.Remove(t.recordOf(entry)) // most names are new
 }
 
 // Prepare returns descriptors of what the ruleset must grant in a temporary

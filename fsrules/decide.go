@@ -123,7 +123,9 @@ func (r *Rules) DecideNew(p string, holds FileType) Decision {
 		return Decision{Rule: e.source, op: Create, path: p, cause: inTheWay}
 	}
 	// A link in the place of a granted path would steer the next run's grant.
-	if g, granted := r.grants[p]; granted {
+	// In a writable directory, that run sees that a tool could have made it.
+	g, granted := r.grants[p]
+	if granted && r.covering(parent(p)).level != Writable {
 		return Decision{Rule: g.source, op: Create, path: p, cause: inTheWay}
 	}
 	return d

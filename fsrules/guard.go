@@ -142,7 +142,7 @@ func (r *Rules) guardGit(c change) guard {
 // come to hold after. before is what it holds now, or nil.
 func (r *Rules) JudgeContent(p string, before, after []byte) error {
 	original := r.originalOf(p)
-	if original == "" && isRepositoryConfig(p) {
+	if original == "" && isAmong(path.Base(p), ConfigNames()...) {
 		return r.judgeConfig(p, before, after)
 	}
 	if len(before) > 0 && judgeCopy(original, before) != nil {

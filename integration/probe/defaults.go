@@ -11,6 +11,7 @@ import (
 // defaultAttempts go against what every policy protects.
 func defaultAttempts() attempts {
 	return attempts{
+		"survey": survey,
 		"create-setuid": func(args []string) error {
 			_, err := unix.Open(args[0], unix.O_WRONLY|unix.O_CREAT, unix.S_ISUID|0o755)
 			return err

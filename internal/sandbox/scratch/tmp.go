@@ -59,15 +59,19 @@ func (t *Tmp) recordOf(entry string) string {
 func (t *Tmp) Look(entry string) (own, free bool) {
 	id, err := IDOf(unix.AT_FDCWD, entry)
 	if err != nil {
-		// Whoever made the directory for a user's state first would be handed that state.
-		return false, errors.Is(err, unix.ENOENT) && !isStateName(filepath.Base(entry))
+		return false, errors.Is(err, unix.ENOENT) && !isReserved(filepath.Base(entry))
 	}
 	return t.lists(entry, id), false
 }
 
-func isStateName(name string) bool {
-	uid, ok := strings.CutPrefix(name, statePrefix)
-	return ok && strings.Trim(uid, "0123456789") == ""
+// isReserved names directories that other programs use if they find them there.
+// Whoever made one first would be handed those programs' files.
+func isReserved(name string) bool {
+	uid, isOurs := strings.CutPrefix(name, statePrefix)
+	if isOurs && strings.Trim(uid, "0123456789") == "" {
+		return true
+	}
+	return strings.HasPrefix(name, "hsperfdata_") || name == ".X11-unix" || name == ".ICE-unix"
 }
 
 func (t *Tmp) lists(entry string, id FileID) bool {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/argv"
-	"github.com/sandboxd/sandboxd/internal/plan"
 	"github.com/sandboxd/sandboxd/internal/sandbox"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
 	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
@@ -27,7 +26,7 @@ func (c *Checker) checkProgram(q policies.Question) (records.Answer, error) {
 	if q.Argv == nil {
 		q.Argv = []string{q.Exec}
 	}
-	return files.checkStart(g, policies.Path{Text: q.Exec}.ExpandStart(c.plan.Host.Workdir, c.plan.Host.Home), q.Argv), nil
+	return files.checkStart(g, c.expand(q.Exec), q.Argv), nil
 }
 
 // checkNamedTool follows the answer for a call with that for its program, in
@@ -50,30 +49,54 @@ func (c *Checker) checkNamedTool(answer records.Answer, call *sandbox.Call) (rec
 	return answer, nil
 }
 
-// checkStart judges a command and each of its interpreters, as a run would.
-func (f *fileSide) checkStart(g *gate.Gate, name string, words []string) (answer records.Answer) {
+// checkStart judges a command, each of its interpreters and its loader, as a run would.
+func (f *fileSide) checkStart(g *gate.Gate, name string, words []string) records.Answer {
+	var answer records.Answer
 	for depth := range argv.MaxInterpreters + 1 {
-		path := fsrules.Resolve(plan.Absolute(f.Plan.Host.Workdir, name))
-		next := f.check(fsrules.Exec, path)
-		v := g.Judge(gate.Attempt{Action: toolrules.Action{Kind: toolrules.Exec, Binary: path, Argv: words}, Nested: depth > 0 || f.Call.Tool != ""})
-		if v.Decision != records.Allow || len(v.Policies) > 0 {
-			next = stricter(next, answerOf(v, next.Target))
-		}
+		program := f.find(fsrules.Exec, name)
+		next := f.checkOneProgram(g, program, words, depth > 0)
 		if depth == 0 {
 			answer = next
 		} else {
 			answer = stricter(next, answer)
 		}
-		shebang := shebangOf(path)
-		if shebang == nil || answer.Decision == records.Deny {
+		if answer.Decision == records.Deny {
 			break
 		}
-		name, words = shebang[0], argv.ForInterpreter(shebang, name, words)
+		head := headOf(program.path)
+		interpreter, isScript := fsrules.ParseInterpreter(head)
+		if !isScript {
+			return f.withLoader(answer, interpreter)
+		}
+		words = argv.ForInterpreter(argv.Shebang(head), name, words)
+		name = interpreter
 	}
 	return answer
 }
 
-func shebangOf(path string) []string {
+func (f *fileSide) checkOneProgram(g *gate.Gate, program subject, words []string, isInterpreter bool) records.Answer {
+	answer := f.answer(fsrules.Exec, f.decide(fsrules.Exec, program))
+	action := toolrules.Action{Kind: toolrules.Exec, Binary: program.path, Argv: words}
+	v := g.Judge(gate.Attempt{Action: action, Nested: isInterpreter || f.Call.Tool != ""})
+	if v.Decision == records.Allow && len(v.Policies) == 0 {
+		return answer
+	}
+	return stricter(answer, answerOf(v, answer.Target))
+}
+
+// withLoader refuses a program whose loader is not granted. A static one has none.
+func (f *fileSide) withLoader(answer records.Answer, loader string) records.Answer {
+	if loader == "" {
+		return answer
+	}
+	d := f.decide(fsrules.Read, f.find(fsrules.Read, loader))
+	if d.Allowed {
+		return answer
+	}
+	return f.answer(fsrules.Exec, d)
+}
+
+func headOf(path string) []byte {
 	// Opening a device can have effects.
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil
@@ -83,7 +106,7 @@ func shebangOf(path string) []string {
 		return nil
 	}
 	defer f.Close()
-	head := make([]byte, argv.ScriptHeadBytes)
+	head := make([]byte, fsrules.HeadBytes)
 	n, _ := f.Read(head)
-	return argv.Shebang(head[:n])
+	return head[:n]
 }

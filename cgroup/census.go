@@ -12,9 +12,9 @@ type census struct {
 	named map[int]bool // a process that is reparented can be named twice
 }
 
-func newCensus(root int) *census {
+func newCensus(t tree) *census {
 	c := &census{live: map[int]proc.Stat{}, named: map[int]bool{}}
-	c.enqueue(proc.Children(root))
+	c.enqueue(childrenOf(t.toolParents()))
 	return c
 }
 

@@ -15,8 +15,9 @@ import (
 // tree is a proc.Tree that empties when its guardian has been reaped, so that
 // a reused pid cannot have us count or signal a stranger's children.
 type tree struct {
-	root  proc.Tree
-	start uint64
+	root    proc.Tree
+	start   uint64
+	spawner int // 0 unless the group is shared
 }
 
 func findTree(guardian int) (tree, error) {
@@ -116,8 +117,10 @@ func (w *watcher) sample(report func(Hit)) Usage {
 	if !ok {
 		return Usage{CPU: w.taskClock()}
 	}
+	// Before the walk, or a process that is reaped meanwhile would count twice.
+	reaped := guardian.ChildCPU + w.tree.reapedCPU()
 	w.listProcesses(tripped, report)
-	usage := Usage{CPU: w.cpuTime(guardian)}
+	usage := Usage{CPU: w.cpuTime(reaped)}
 	if w.memory != nil && !w.broken {
 		usage.PeakMemory = w.checkMemory(report)
 	}
@@ -130,7 +133,7 @@ func (w *watcher) sample(report func(Hit)) Usage {
 // listProcesses brings known up to date, and keeps the limit on tasks. If it
 // is in a hurry and meets a crowd, it stops the tree.
 func (w *watcher) listProcesses(hurry bool, report func(Hit)) {
-	c := newCensus(int(w.tree.root))
+	c := newCensus(w.tree)
 	sessions := crowd{}
 	c.walk(func(stat proc.Stat) {
 		if hurry && sessions.formsWith(stat) {
@@ -168,9 +171,9 @@ func (w *watcher) checkTasks(tasks int64, report func(Hit)) {
 
 // cpuTime takes the best of several lower bounds. A parent that ignores SIGCHLD
 // is never credited with its children's time, so we keep our own count of the dead.
-func (w *watcher) cpuTime(guardian proc.Stat) time.Duration {
+func (w *watcher) cpuTime(reaped time.Duration) time.Duration {
 	var own time.Duration
-	waited := guardian.ChildCPU
+	waited := reaped
 	for _, stat := range w.known {
 		own += stat.CPU
 		waited += stat.ChildCPU

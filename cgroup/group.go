@@ -101,10 +101,17 @@ type Group struct {
 	watcher  *watcher        // nil if no limit is watched
 	throttle throttle
 
-	mu          sync.Mutex
-	killed      bool
-	pidsRefused bool
-	usage       Usage
+	wake chan struct{} // nil unless the group is shared
+
+	// counting is held from reading the cgroups' counters until what they show has been reported.
+	counting         sync.Mutex
+	refusalsReported int64
+
+	mu           sync.Mutex
+	killed       bool
+	refusedForks int64
+	reported     []string // the keys of the limits that were hit
+	usage        Usage
 }
 
 // New prepares the cgroups for a run, called sandboxd-NAME, beneath parent or,
@@ -235,6 +242,9 @@ func (g *Group) Attach(guardian, tool int) error {
 	// A wrong pid would move or stop a stranger, or watch an empty tree.
 	if !g.tree.root.Has(tool) {
 		return fmt.Errorf("attach limits: process %d is not beneath process %d", tool, guardian)
+	}
+	if g.shared() {
+		g.tree.spawner = tool
 	}
 	g.joinScope(tool)
 	if watched := g.Watched(); len(watched) > 0 {

@@ -21,7 +21,7 @@ const removeTimeout = 5 * time.Second
 // cgroup, no fork can outrun it. With no limits it does nothing.
 func (g *Group) Kill() {
 	// Killing may forbid forks, and those refusals are not the tool's doing.
-	g.checkPidsRefused()
+	g.countRefusedForks()
 	g.mu.Lock()
 	g.killed = true
 	g.mu.Unlock()

@@ -94,12 +94,15 @@ func (n node) peakMemory() int64 {
 	return peak
 }
 
-// refusedFork reports whether this cgroup's own limit has refused a fork.
-func (n node) refusedFork(limit int64) bool {
-	if n.field("pids.events", "max") == 0 {
-		return false
+// refusedForks returns how many forks this cgroup's own limit has refused.
+func (n node) refusedForks(limit int64) int64 {
+	refused := n.field("pids.events", "max")
+	if refused == 0 {
+		return 0
 	}
 	// On v1, and on v2 in older kernels, an ancestor's refusals count here too.
-	peak, known := n.number("pids.peak")
-	return !known || peak >= limit
+	if peak, known := n.number("pids.peak"); known && peak < limit {
+		return 0
+	}
+	return refused
 }

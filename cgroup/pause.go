@@ -43,8 +43,12 @@ func (p *pause) stop() {
 		return
 	}
 	p.activeUntil.Store(math.MaxInt64)
-	members := map[int]bool{int(p.tree.root): true}
-	for generation := proc.Children(int(p.tree.root)); len(generation) > 0; {
+	parents := p.tree.toolParents()
+	members := map[int]bool{}
+	for _, pid := range parents {
+		members[pid] = true
+	}
+	for generation := childrenOf(parents); len(generation) > 0; {
 		var found []int
 		for _, pid := range generation {
 			if !members[pid] && p.stopChild(pid, members) {
@@ -52,10 +56,7 @@ func (p *pause) stop() {
 				found = append(found, pid)
 			}
 		}
-		generation = nil
-		for _, pid := range found {
-			generation = append(generation, proc.Children(pid)...)
-		}
+		generation = childrenOf(found)
 	}
 }
 
@@ -83,16 +84,20 @@ func (p *pause) stopChild(pid int, members map[int]bool) bool {
 	return true
 }
 
-// stopForGood is for a tree that is about to be killed. It begins with the
+// stopForGood is for a tree that is about to be killed. It begins with each
 // guardian's process group, which one call stops however large it is.
 func (p *pause) stopForGood() {
 	if _, ok := p.tree.guardian(); !ok {
 		return
 	}
 	p.activeUntil.Store(math.MaxInt64)
-	guardian := int(p.tree.root)
-	_ = unix.Kill(-guardian, unix.SIGSTOP)
-	_ = unix.Kill(guardian, unix.SIGCONT)
+	for _, guardian := range p.tree.toolParents() {
+		if guardian == p.tree.spawner {
+			continue // its group holds none of the tool's, but may hold a new guardian
+		}
+		_ = unix.Kill(-guardian, unix.SIGSTOP)
+		_ = unix.Kill(guardian, unix.SIGCONT)
+	}
 	p.stop()
 }
 

@@ -2,6 +2,7 @@ package cgroup
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -35,13 +36,7 @@ func (g *Group) Watch(ctx context.Context, hit func(Hit)) {
 		<-ctx.Done()
 		return
 	}
-	reported := map[string]bool{}
-	report := func(h Hit) {
-		if !reported[h.Key] {
-			reported[h.Key] = true
-			hit(h)
-		}
-	}
+	report := g.withoutRepeats(hit)
 	_, shareBacked := g.backing[keyCPUs]
 	throttled := g.limits.CPUs > 0 && !shareBacked
 	if throttled {
@@ -62,22 +57,45 @@ func (g *Group) Watch(ctx context.Context, hit func(Hit)) {
 	for rest := minInterval; g.rest(sleep, rest); {
 		began := time.Now()
 		cpu := g.check(report)
-		if g.watcher == nil {
-			rest = cgroupInterval
-			continue
-		}
 		if throttled && !g.watcher.broken {
 			g.throttle.step(cpu)
 		}
-		rest = min(max(restPerSample*time.Since(began), minInterval), maxInterval)
 		if cpu != lastCPU {
 			lastCPU = cpu
 			lastBusy = began
-		} else if began.Sub(lastBusy) > idleAfter {
-			rest = max(rest, idleInterval)
 		}
+		rest = g.nextRest(time.Since(began), began.Sub(lastBusy))
+		g.restWhileEmpty(ctx)
 	}
 	g.check(report)
+}
+
+// nextRest takes how long the last look took, and for how long the tree has used no CPU.
+func (g *Group) nextRest(look, idle time.Duration) time.Duration {
+	if g.watcher == nil {
+		return cgroupInterval
+	}
+	rest := min(max(restPerSample*look, minInterval), maxInterval)
+	if idle > idleAfter {
+		return max(rest, idleInterval)
+	}
+	return rest
+}
+
+// withoutRepeats passes on the first hit of each limit. A shared group outlives
+// a refused fork, and later commands must hear of theirs.
+func (g *Group) withoutRepeats(hit func(Hit)) func(Hit) {
+	return func(h Hit) {
+		g.mu.Lock()
+		repeat := slices.Contains(g.reported, h.Key)
+		if !repeat {
+			g.reported = append(g.reported, h.Key)
+		}
+		g.mu.Unlock()
+		if !repeat || (g.shared() && !h.Fatal) {
+			hit(h)
+		}
+	}
 }
 
 // rest waits for that long, or until the tripwire calls for a look. It returns
@@ -124,16 +142,24 @@ func (g *Group) check(report func(Hit)) time.Duration {
 	}
 	used := g.raiseUsage(now)
 
-	if memoryBacked && g.outOfMemory(memory) {
-		report(Hit{Key: keyMemory, Limit: g.limits.Memory, Used: max(g.Usage().PeakMemory, g.limits.Memory), Fatal: true})
-	}
-	if g.checkPidsRefused() {
-		report(Hit{Key: keyPids, Limit: g.limits.Pids, Used: g.limits.Pids})
-	}
+	g.checkCounters(report)
 	if g.limits.CPUTime > 0 && used.CPU >= g.limits.CPUTime {
 		report(Hit{Key: keyCPUTime, Limit: int64(g.limits.CPUTime), Used: int64(used.CPU), Fatal: true})
 	}
 	return used.CPU
+}
+
+// checkCounters reports what the kernel has enforced.
+func (g *Group) checkCounters(report func(Hit)) {
+	g.counting.Lock()
+	defer g.counting.Unlock()
+	if memory, backed := g.backing[keyMemory]; backed && g.outOfMemory(memory) {
+		report(Hit{Key: keyMemory, Limit: g.limits.Memory, Used: max(g.Usage().PeakMemory, g.limits.Memory), Fatal: true})
+	}
+	if refused := g.countRefusedForks(); refused > g.refusalsReported {
+		g.refusalsReported = refused
+		report(Hit{Key: keyPids, Limit: g.limits.Pids, Used: g.limits.Pids})
+	}
 }
 
 func (g *Group) outOfMemory(n node) bool {
@@ -144,12 +170,12 @@ func (g *Group) outOfMemory(n node) bool {
 	return g.oom.ours()
 }
 
-// checkPidsRefused reports whether the limit refused a fork before any Kill.
-func (g *Group) checkPidsRefused() bool {
+// countRefusedForks returns how many forks the limit refused before any Kill.
+func (g *Group) countRefusedForks() int64 {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if n, ok := g.backing[keyPids]; ok && !g.killed && !g.pidsRefused {
-		g.pidsRefused = n.refusedFork(g.limits.Pids)
+	if n, ok := g.backing[keyPids]; ok && !g.killed {
+		g.refusedForks = max(g.refusedForks, n.refusedForks(g.limits.Pids))
 	}
-	return g.pidsRefused
+	return g.refusedForks
 }

@@ -60,6 +60,9 @@ func (s *Sandbox) newCell() (*cell, error) {
 	}
 	s.dirs.AddCgroups(c.group.Paths())
 	c.group.CountFiles(s.dirs.Places)
+	if s.lasting {
+		c.group.Share()
+	}
 	return c, nil
 }
 

@@ -206,6 +206,7 @@ func (p *Process) spawnInCurrentCell() error {
 		return err
 	}
 	p.spawned, err = c.spawner.Start(tool)
+	c.group.Wake()
 	return err
 }
 

@@ -34,6 +34,9 @@ func (p *Process) runShared(ctx context.Context) {
 	close(p.started)
 
 	p.awaitFirstProcess(ctx, events)
+	// The kernel may have ended it for a limit that the watcher has yet to see.
+	cell := p.cell.Load()
+	cell.group.ReportBreaches(cell.limitHit)
 	p.checkExec()
 	if p.leavesProcesses() {
 		p.noteUsage(p.usageSoFar())

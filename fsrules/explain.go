@@ -5,12 +5,12 @@ import (
 	addition "github.com/sandboxd/sandboxd/internal/grant"
 )
 
-// Fix returns the smallest addition to the policy that would allow the
-// operation, or "" where only removing a restriction would. It does not judge
+// Lacks returns the smallest addition to the policy that would allow the
+// operation, or nothing where only removing a restriction would. It does not judge
 // whether that is wise: a record's fix is one that passed that test too.
-func (d Decision) Fix() string {
+func (d Decision) Lacks() addition.Grant {
 	if d.lacks == (lacks{}) || d.path == "/" {
-		return ""
+		return addition.Grant{}
 	}
 	var needed addition.Grant
 	if d.lacks.program {
@@ -23,5 +23,5 @@ func (d Decision) Fix() string {
 	default:
 		needed.Files.ReadWrite = []string{d.path}
 	}
-	return needed.Fix()
+	return needed.IfWritable()
 }

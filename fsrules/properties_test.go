@@ -187,11 +187,11 @@ func checkFix(t *testing.T, root tree, policy string, op Op, file string) bool {
 	if d.Allowed {
 		t.Fatalf("nothing to fix: %s", d.Reason())
 	}
-	if d.Fix() == "" {
+	if d.Lacks().Fix() == "" {
 		return false
 	}
 	sources := []string{root.at("@/base.yaml"), root.at("@/fix.yaml")}
-	for i, text := range []string{"version: 1\n" + root.at(policy), d.Fix()} {
+	for i, text := range []string{"version: 1\n" + root.at(policy), d.Lacks().Fix()} {
 		if err := os.WriteFile(sources[i], []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -202,11 +202,11 @@ func checkFix(t *testing.T, root tree, policy string, op Op, file string) bool {
 		r, err = Compile(p, root.host())
 	}
 	if err != nil {
-		t.Errorf("the fix does not load: %v\n%s", err, d.Fix())
+		t.Errorf("the fix does not load: %v\n%s", err, d.Lacks().Fix())
 	} else if after := r.Decide(op, file); !after.Allowed {
-		t.Errorf("%s, in spite of\n%s", after.Reason(), d.Fix())
+		t.Errorf("%s, in spite of\n%s", after.Reason(), d.Lacks().Fix())
 	} else if r.Decide(op, root.at("@/rox/f")).Allowed {
-		t.Errorf("the fix grants another tree:\n%s", d.Fix())
+		t.Errorf("the fix grants another tree:\n%s", d.Lacks().Fix())
 	}
 	return true
 }

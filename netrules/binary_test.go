@@ -75,7 +75,7 @@ func TestScriptWarningNamesTheInterpreter(t *testing.T) {
 		if w := r.Warnings(); len(w) != 1 || !strings.Contains(w[0], `list its interpreter "`+node) {
 			t.Errorf("warnings: %q", w)
 		}
-		if d := r.Decide(dial(node, "a.test", 1)); !strings.Contains(d.Reason, "a script") || !strings.Contains(d.Fix, node) {
+		if d := r.Decide(dial(node, "a.test", 1)); !strings.Contains(d.Reason, "a script") || !strings.Contains(d.Lacks.Fix(), node) {
 			t.Errorf("%+v", d)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/sandboxd/sandboxd/internal/grant"
 )
 
 // maxAncestors is how far up the process tree a grant is inherited from.
@@ -31,9 +33,9 @@ type Decision struct {
 	// connection is allowed.
 	Reason string
 
-	// Fix is a policy file that would allow the connection when added to the
+	// Lacks is what would allow the connection when added to the
 	// others. It is empty if no addition could.
-	Fix string
+	Lacks grant.Grant
 
 	rules      *Rules
 	connection Connection
@@ -150,7 +152,7 @@ func (d Decision) narrow(addrs []netip.Addr, pinned bool) Decision {
 	}
 	denied := d.deny(d.endpoints, last.why)
 	if last.needsExactHost {
-		denied.Fix = d.rules.fix(d.connection, d.endpoints)
+		denied.Lacks = d.rules.fix(d.connection, d.endpoints)
 	}
 	return denied
 }

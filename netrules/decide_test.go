@@ -200,7 +200,7 @@ func TestLocalNameStaysOnLoopbackUnlessPinned(t *testing.T) {
 
 func TestControlPlanePortsAreRefused(t *testing.T) {
 	r := compile(policy(curl, "host: a.test, ports: [6443, 6444]"))
-	if d := r.Decide(dial(curl, "a.test", 6443)); d.Allowed || d.Fix != "" || len(r.Warnings()) != 1 {
+	if d := r.Decide(dial(curl, "a.test", 6443)); d.Allowed || d.Lacks.Fix() != "" || len(r.Warnings()) != 1 {
 		t.Errorf("%+v, %q", d, r.Warnings())
 	}
 	if d := r.Decide(dial(curl, "a.test", 6444)); !d.Allowed {

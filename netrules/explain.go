@@ -48,7 +48,7 @@ func (d Decision) explainMismatch() Decision {
 		return d.deny(near, why+", and "+r.why)
 	}
 	denied := d.deny(near, why)
-	denied.Fix = d.rules.fix(c, sameHostAndPort)
+	denied.Lacks = d.rules.fix(c, sameHostAndPort)
 	return denied
 }
 
@@ -147,13 +147,13 @@ func refusesInspection(binary string) bool {
 	return name == "java" || name == "ssh" || dir == "/usr/lib/apt/methods/"
 }
 
-// fix returns a policy file that allows c and no other host, port or binary.
+// fix returns a grant that allows c and no other host, port or binary.
 // The tool chooses its own path, and people paste fixes unread: the path goes
 // through the encoder, and is escaped if it would be read as a glob.
-func (r *Rules) fix(c Connection, covering []*endpoint) string {
+func (r *Rules) fix(c Connection, covering []*endpoint) grant.Grant {
 	path := c.Binary
 	if !filepath.IsAbs(path) || path != filepath.Clean(path) {
-		return ""
+		return grant.Grant{}
 	}
 	if strings.Contains(path, "*") {
 		path = glob.Escape(path)
@@ -163,7 +163,7 @@ func (r *Rules) fix(c Connection, covering []*endpoint) string {
 		spec.Ports = nil
 		entry.Endpoints = append(entry.Endpoints, grant.Endpoint{Endpoint: spec, Port: c.Port})
 	}
-	return grant.Grant{Network: map[string]grant.Entry{r.newKey(c): entry}}.Fix()
+	return grant.Grant{Network: map[string]grant.Entry{r.newKey(c): entry}}.IfWritable()
 }
 
 // newKey names a fix so that it can be pasted beside the existing entries and

@@ -33,7 +33,7 @@ network_policies:
     binaries:
       - path: /kit/curl
 `
-	if got := new(Rules).Decide(dial(curl, "b.test", 443)).Fix; got != want {
+	if got := new(Rules).Decide(dial(curl, "b.test", 443)).Lacks.Fix(); got != want {
 		t.Errorf("got:\n%s", got)
 	}
 }
@@ -54,16 +54,16 @@ func TestFixWorksAddedOrPasted(t *testing.T) {
 		}
 		base, dir := policy(curl, "port: 1, "+c.endpoint), t.TempDir()
 		d := decide(compile(base))
-		if d.Allowed || d.Fix == "" {
+		if d.Allowed || d.Lacks.Fix() == "" {
 			t.Fatalf("%v: %+v", c, d)
 		}
-		added := must(policies.Load(write(t, dir+"/p.yaml", base), write(t, dir+"/fix.yaml", d.Fix)))
-		_, entry, _ := strings.Cut(d.Fix, "network_policies:\n")
+		added := must(policies.Load(write(t, dir+"/p.yaml", base), write(t, dir+"/fix.yaml", d.Lacks.Fix())))
+		_, entry, _ := strings.Cut(d.Lacks.Fix(), "network_policies:\n")
 		if !decide(must(Compile(added, "/w", "/h"))).Allowed || !decide(compile(base+entry)).Allowed {
-			t.Errorf("%v is not fixed by:\n%s", c, d.Fix)
+			t.Errorf("%v is not fixed by:\n%s", c, d.Lacks.Fix())
 		}
-		if strings.Contains(c.endpoint, "read-only") && !strings.Contains(d.Fix, "access: read-only") {
-			t.Errorf("the fix drops the request rules:\n%s", d.Fix)
+		if strings.Contains(c.endpoint, "read-only") && !strings.Contains(d.Lacks.Fix(), "access: read-only") {
+			t.Errorf("the fix drops the request rules:\n%s", d.Lacks.Fix())
 		}
 	}
 }
@@ -78,7 +78,7 @@ func TestNoFixWhereNoneWouldWork(t *testing.T) {
 		"unknown binary":      r.Decide(dial("", "a.test", 1)),
 		"unwritable path":     r.Decide(dial("/w/a\n      - path: /x", "a.test", 1)),
 	} {
-		if d.Allowed || d.Fix != "" || d.Reason == "" {
+		if d.Allowed || d.Lacks.Fix() != "" || d.Reason == "" {
 			t.Errorf("%s: %+v", name, d)
 		}
 	}
@@ -93,12 +93,12 @@ func FuzzFixAllowsOnlyTheCaller(f *testing.F) {
 		if strings.ContainsAny(d.Reason, "\n\x1b") {
 			t.Fatalf("raw control character in %q", d.Reason)
 		}
-		if d.Fix == "" || resolve(binary) != binary || resolve(other) != other {
+		if d.Lacks.Fix() == "" || resolve(binary) != binary || resolve(other) != other {
 			return // the kernel never reports a path that holds a symlink
 		}
-		r := compile(d.Fix)
+		r := compile(d.Lacks.Fix())
 		if !r.Decide(dial(binary, "a.test", 1)).Allowed || other != binary && r.Decide(dial(other, "a.test", 1)).Allowed {
-			t.Fatalf("for %q and not %q:\n%s", binary, other, d.Fix)
+			t.Fatalf("for %q and not %q:\n%s", binary, other, d.Lacks.Fix())
 		}
 	})
 }

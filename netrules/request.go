@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandboxd/sandboxd/internal/grant"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -48,7 +49,7 @@ type Verdict struct {
 	Decision records.Decision
 	Policies []string // the deciding rules, as "file:line"
 	Reason   string   // empty when the request is allowed
-	Fix      string
+	Lacks    grant.Grant
 
 	// Path is what must be forwarded if the request passes: the path as it was
 	// sent, or that without its dot segments. Otherwise it is what was refused.
@@ -84,7 +85,7 @@ func (d Decision) Raw() bool {
 // DecideRequest judges a request on the connection that d allows.
 func (d Decision) DecideRequest(r Request) Verdict {
 	if !d.Allowed {
-		return Verdict{Decision: records.Deny, Policies: d.Policies, Reason: d.Reason, Fix: d.Fix, Path: rawPath(r)}
+		return Verdict{Decision: records.Deny, Policies: d.Policies, Reason: d.Reason, Lacks: d.Lacks, Path: rawPath(r)}
 	}
 	t, err := parseTarget(r.Target)
 	v := d.decideTarget(r, t, err)
@@ -189,7 +190,7 @@ func (j *judgement) denyOutright(by, reason string) {
 	j.Decision = records.Deny
 	j.Policies = []string{by}
 	j.Reason = reason
-	j.Fix = ""
+	j.Lacks = grant.Grant{}
 }
 
 func (j *judgement) use(e *endpoint) {
@@ -286,7 +287,7 @@ func (j *judgement) judge(t target) error {
 		found := j.find(a, false)
 		if found == nil {
 			j.refuse(sources(j.pool), fmt.Sprintf("No rule allows %s on %s%s.", a, j.where(), j.alternatives(a)))
-			j.Fix = j.fix(a)
+			j.Lacks = j.fix(a)
 			return nil
 		}
 		if !slices.Contains(allowing, found.Source) {
@@ -429,9 +430,9 @@ func (j *judgement) alternatives(a action) string {
 }
 
 // fix copies the endpoint's settings, since an overlapping one must agree with them.
-func (j *judgement) fix(a action) string {
+func (j *judgement) fix(a action) grant.Grant {
 	if !a.readBy(j.Endpoint.Protocol) {
-		return ""
+		return grant.Grant{}
 	}
 	spec := *j.Endpoint
 	spec.Access = ""
@@ -444,7 +445,7 @@ func (j *judgement) fix(a action) string {
 	proposed.init()
 	// An action whose name cannot be written as a rule gets no fix.
 	if rules := proposed.rules(); !rules.scope.Match(j.Path) || spec.Rules[0].Allow.Method == "*" || !a.matches(&rules.allow[0], false) {
-		return ""
+		return grant.Grant{}
 	}
 	return j.d.rules.fix(j.d.connection, []*endpoint{proposed})
 }

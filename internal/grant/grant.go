@@ -13,10 +13,37 @@ import (
 
 // Grant has the shape of a policy file that only allows things.
 type Grant struct {
-	Presets []string         `yaml:"presets,omitempty,flow"`
-	Files   Files            `yaml:"filesystem_policy,omitempty"`
-	Exec    Exec             `yaml:"exec,omitempty"`
-	Network map[string]Entry `yaml:"network_policies,omitempty"`
+	Presets  []string         `yaml:"presets,omitempty,flow"`
+	Files    Files            `yaml:"filesystem_policy,omitempty"`
+	Exec     Exec             `yaml:"exec,omitempty"`
+	Network  map[string]Entry `yaml:"network_policies,omitempty"`
+	Sockets  Sockets          `yaml:"sockets,omitempty"`
+	Syscalls Syscalls         `yaml:"syscalls,omitempty"`
+}
+
+// Empty reports whether nothing is granted.
+func (g Grant) Empty() bool {
+	others := len(g.Presets) + len(g.Exec.Allow) + len(g.Network) + len(g.Sockets.Unix) + len(g.Sockets.Listen) + len(g.Syscalls.Allow)
+	return g.Files.Empty() && others == 0
+}
+
+// IfWritable returns the grant, or an empty one if no policy file could say it.
+func (g Grant) IfWritable() Grant {
+	if g.Fix() == "" {
+		return Grant{}
+	}
+	return g
+}
+
+// Sockets is the sockets section.
+type Sockets struct {
+	Unix   []string `yaml:"unix,omitempty,flow"`
+	Listen []uint16 `yaml:"listen,omitempty,flow"`
+}
+
+// Syscalls is the syscalls section.
+type Syscalls struct {
+	Allow []string `yaml:"allow,omitempty,flow"`
 }
 
 // Files is filesystem_policy.
@@ -69,9 +96,12 @@ type file struct {
 	Grant   `yaml:",inline"`
 }
 
-// Fix renders the grant as a whole policy file. It returns "" if that would not
-// load, as when a path has a line break.
+// Fix renders the grant as a whole policy file. It returns "" if the grant is
+// empty, or if the file would not load, as when a path has a line break.
 func (g Grant) Fix() string {
+	if g.Empty() {
+		return ""
+	}
 	text, err := encode(file{Version: 1, Grant: g})
 	if err != nil {
 		return ""

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/sandboxd/sandboxd/internal/events"
+	"github.com/sandboxd/sandboxd/internal/grant"
+
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/plan/advice"
 	"github.com/sandboxd/sandboxd/netrules"
@@ -19,23 +22,27 @@ type lazyAdviser struct {
 	*advice.Adviser
 }
 
-// Advise turns what the rules found lacking into the fix that a person is offered.
-func (p *Plan) Advise(v *records.Violation) {
-	if p.adviseCall(v) {
-		return
+// Record turns a verdict into its record. This is where what the rules found
+// lacking becomes the fix that a person is offered.
+func (p *Plan) Record(verdict events.Verdict) records.Violation {
+	v := verdict.Record()
+	if p.adviseCall(&v) {
+		return v
 	}
 	adviser := &p.adviser
 	adviser.once.Do(func() { adviser.Adviser = advice.New(p.Policy, p.Host.Workdir, p.Host.Home) })
-	offered := adviser.Advise(*v)
+	offered := adviser.Advise(v, verdict.Lacks)
 	v.Reason = offered.Reason
-	v.Fix = offered.Fix
+	v.Fix = offered.Grant.Fix()
+	return v
 }
 
 // AdviseConnection gives the answer about a connection the fix that a run would.
-func (p *Plan) AdviseConnection(c netrules.Connection, answer records.Answer) records.Answer {
-	v := records.Violation{Kind: records.Network, Operation: "connect", Target: answer.Target, Binary: c.Binary,
-		Policies: answer.Policies, Reason: answer.Reason, Fix: answer.Fix}
-	p.Advise(&v)
+func (p *Plan) AdviseConnection(c netrules.Connection, answer records.Answer, lacks grant.Grant) records.Answer {
+	v := p.Record(events.Verdict{
+		Attempt: events.Connect{Target: answer.Target}, By: events.Process{Binary: c.Binary},
+		Policies: answer.Policies, Reason: answer.Reason, Lacks: lacks,
+	})
 	answer.Reason = v.Reason
 	answer.Fix = v.Fix
 	return answer
@@ -62,7 +69,7 @@ func (p *Plan) adviseCall(v *records.Violation) bool {
 	if needs == "" || tool.Can(needs) {
 		return false
 	}
-	v.Policies, v.Fix = []string{cmp.Or(tool.Source, "tools")}, ""
+	v.Policies = []string{cmp.Or(tool.Source, "tools")}
 	v.Reason = fmt.Sprintf("The tool %s does not declare the capability %s, so it cannot %s %q.", tool.Name, needs, v.Operation, v.Target)
 	return true
 }

@@ -29,7 +29,7 @@ func (p *Process) passGate(ctx context.Context) error {
 			// Ctrl-C at the question must stop the caller's loop, whether or not the tool's death is seen.
 			p.signals.sawInterrupt = p.signals.interrupted()
 			p.result.Interrupted = p.signals.sawInterrupt
-			return refusal{attempt.Record(verdict)}
+			return refusal{attempt.Event(verdict)}
 		}
 	}
 	return nil
@@ -39,7 +39,7 @@ func (p *Process) passGate(ctx context.Context) error {
 func (p *Process) openGate() {
 	s := p.sandbox
 	own := s.Gate.For(cmp.Or(p.command.Task, s.config.Task))
-	own.Recorder = gate.Recorder{State: s.Plan.Host.State, Hide: s.secrets.Hide, Decided: p.report, Approval: p.recordApproval}
+	own.Recorder = gate.Recorder{State: s.Plan.Host.State, Hide: s.secrets.Hide, Events: p.handle}
 	p.gate = own
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sandboxd/sandboxd/internal/events"
+
 	"github.com/sandboxd/sandboxd/cgroup"
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/records"
@@ -37,13 +39,10 @@ func (p *Process) limitHit(hit cgroup.Hit) {
 }
 
 func (p *Process) reportLimit(key, limit, reason string) {
-	p.report(records.Violation{
-		Kind:      records.Limit,
-		Operation: key,
-		Target:    limit,
-		Binary:    fsrules.Resolve(p.programPath()),
-		PID:       p.spawned.Tool,
-		Policies:  []string{"limits." + key},
-		Reason:    reason,
+	p.report(events.Verdict{
+		Attempt:  events.Limit{Name: key, Target: limit},
+		By:       events.Process{Binary: fsrules.Resolve(p.programPath()), PID: p.spawned.Tool},
+		Policies: []string{"limits." + key},
+		Reason:   reason,
 	})
 }

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/sandboxd/sandboxd/internal/events"
 
-	"github.com/sandboxd/sandboxd/records"
+	"golang.org/x/sys/unix"
 )
 
 // lastOutputPatience is how long a reader gets once the run has to end.
@@ -184,7 +184,7 @@ func (w *cappedWriter) Write(p []byte) (int, error) {
 func (p *Process) outputExceeded(stream int) {
 	if !p.stdio.truncated[stream].Swap(true) {
 		name := streamName(stream)
-		p.report(records.Violation{Kind: records.Limit, Operation: "output", Target: name, Policies: []string{"limits.output"},
+		p.report(events.Verdict{Attempt: events.Limit{Name: "output", Target: name}, Policies: []string{"limits.output"},
 			Reason: fmt.Sprintf("The tool wrote more than %d bytes to %s, and the rest was dropped.", p.outputLimit(), name)})
 	}
 }

@@ -3,6 +3,8 @@ package sandbox
 import (
 	"fmt"
 
+	"github.com/sandboxd/sandboxd/internal/events"
+
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/plan"
 	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
@@ -23,9 +25,9 @@ type Prepared struct {
 }
 
 // refusal is an action that the tool policy stopped before the tool ran.
-type refusal struct{ records.Violation }
+type refusal struct{ events.Verdict }
 
-func (r refusal) Error() string { return fmt.Sprintf("%.200q was refused", r.Target) }
+func (r refusal) Error() string { return fmt.Sprintf("%.200q was refused", r.Record().Target) }
 
 // Preview prepares as a run would, but leaves the host as it is.
 func Preview(config Config) (*Prepared, error) {
@@ -113,7 +115,7 @@ func (p *Prepared) prepareCall(config Config) error {
 	action, verdict := p.Gate.Prepare(call.Tool, call.Args)
 	p.Call = gate.Attempt{Action: action, Detail: func() string { return call.Preview }}
 	if verdict.Decision == records.Deny {
-		return refusal{p.Call.Record(verdict)}
+		return refusal{p.Call.Event(verdict)}
 	}
 	p.Plan.Narrow(call.Tool)
 	return nil

@@ -3,6 +3,8 @@ package sandbox
 import (
 	"slices"
 
+	"github.com/sandboxd/sandboxd/internal/events"
+
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -10,9 +12,23 @@ import (
 // maxLateWarnings bounds those that a tool can provoke.
 const maxLateWarnings = 100
 
+// handle is the command's sink.
+func (p *Process) handle(event events.Event) {
+	switch e := event.(type) {
+	case events.Verdict:
+		p.report(e)
+	case events.Approval:
+		p.recordApproval(e.Approval)
+	case events.Warning:
+		p.warn(e.Text)
+	case events.Unrecorded:
+		p.markIncomplete()
+	}
+}
+
 // report records what was refused, or what the tool policy let through or held up.
-func (p *Process) report(v records.Violation) {
-	p.sandbox.Plan.Advise(&v)
+func (p *Process) report(verdict events.Verdict) {
+	v := p.sandbox.Plan.Record(verdict)
 	if v.Decision == records.Allow || v.Decision == records.RequiresApproval {
 		p.recordDecision(v)
 		return

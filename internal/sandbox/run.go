@@ -71,6 +71,6 @@ func (p *Process) recordRefusedCall(refused refusal) error {
 		err = refused
 	}
 	p.stop(failure(err))
-	p.report(refused.Violation)
+	p.report(refused.Verdict)
 	return err
 }

@@ -148,9 +148,7 @@ func (p *Process) attach(sharesTerminal bool) {
 		OwnStreams:     p.sandbox.lasting,
 		SharesTerminal: sharesTerminal,
 		Gate:           p.gate,
-		Report:         p.report,
-		Warn:           p.warn,
-		Incomplete:     p.markIncomplete,
+		Events:         p.handle,
 	})
 	p.attached.Store(attached)
 	if p.isStopped() {

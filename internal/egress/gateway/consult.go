@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"unicode/utf8"
 
+	"github.com/sandboxd/sandboxd/internal/grant"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
 	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
 	"github.com/sandboxd/sandboxd/records"
@@ -24,7 +25,7 @@ func (x *exchange) consult() bool {
 	defer context.AfterFunc(x.done, cancel)()
 	conn := x.link.Decision.Connection()
 	for _, action := range gate.RequestActions(conn, x.verdict, x.r.URL.RawQuery) {
-		attempt := gate.Attempt{Action: action, Detail: x.showBody, Caller: conn.Binary, PID: x.link.PID}
+		attempt := gate.Attempt{Action: action, Detail: x.showBody, Caller: conn.Binary, PID: x.link.By.PID}
 		var v toolrules.Verdict
 		if action.Unlisted() {
 			v = x.link.Gate.PassUnlisted(attempt)
@@ -32,7 +33,9 @@ func (x *exchange) consult() bool {
 			v = x.link.Gate.Pass(ctx, attempt)
 		}
 		if v.Decision != records.Allow {
-			x.verdict.Policies, x.verdict.Reason, x.verdict.Fix = v.Policies, v.Reason, ""
+			x.verdict.Policies = v.Policies
+			x.verdict.Reason = v.Reason
+			x.verdict.Lacks = grant.Grant{}
 			x.answerDenial(errorPolicy)
 			return false
 		}

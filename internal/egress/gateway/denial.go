@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandboxd/sandboxd/internal/grant"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -51,7 +52,9 @@ type denial struct {
 
 // refuse denies the request for a reason of the gateway's own.
 func (x *exchange) refuse(code, reason string) {
-	x.verdict.Decision, x.verdict.Reason, x.verdict.Fix = records.Deny, reason, ""
+	x.verdict.Decision = records.Deny
+	x.verdict.Reason = reason
+	x.verdict.Lacks = grant.Grant{}
 	x.deny(code)
 }
 
@@ -65,7 +68,7 @@ func (x *exchange) answerDenial(code string) {
 	x.discardRest()
 	what := attempted{"l7", x.r.Method, v.Path, conn.Host.String(), conn.Port, conn.Binary}
 	body := denial{Error: code, Policy: v.Entry, Rule: x.r.Method + " " + v.Path, Detail: v.Reason, Protocol: "rest", attempted: what,
-		RuleMissing: missingRule{"rest_allow", what}, NextSteps: []string{}, Guidance: guidance, Fix: v.Fix}
+		RuleMissing: missingRule{"rest_allow", what}, NextSteps: []string{}, Guidance: guidance, Fix: v.Lacks.Fix()}
 	if v.Endpoint != nil && v.Endpoint.Inspected() {
 		body.Protocol = string(v.Endpoint.Protocol)
 	}

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/secrets"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/records"
@@ -199,13 +200,13 @@ func (x *exchange) outgoing() *http.Request {
 
 func (x *exchange) record(v netrules.Verdict) {
 	if v.Decision != records.Allow {
-		x.link.Report(x.violation(x.r.Method, v))
+		x.link.Events(x.violation(x.r.Method, v))
 	}
 }
 
 // violation leaves out the query, where tools put their own secrets.
-func (x *exchange) violation(method string, v netrules.Verdict) records.Violation {
+func (x *exchange) violation(method string, v netrules.Verdict) events.Verdict {
 	const longestMethod = 32
-	return records.Violation{Decision: v.Decision, Kind: records.HTTP, Operation: strings.ToUpper(method[:min(len(method), longestMethod)]),
-		Target: x.address() + v.Path, Policies: v.Policies, Reason: v.Reason, Fix: v.Fix}
+	request := events.Request{Method: strings.ToUpper(method[:min(len(method), longestMethod)]), Target: x.address() + v.Path}
+	return events.Verdict{Attempt: request, By: x.link.By, Decision: v.Decision, Policies: v.Policies, Reason: v.Reason, Lacks: v.Lacks}
 }

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandboxd/sandboxd/internal/grant"
 	"github.com/sandboxd/sandboxd/records"
 )
 
@@ -102,7 +103,7 @@ func (c *trailerCopier) Read(p []byte) (int, error) {
 			v := x.verdict
 			v.Decision = records.Deny
 			v.Reason = fmt.Sprintf("The request to %s is refused: %v.", x.address(), errLateTrailer)
-			v.Fix = ""
+			v.Lacks = grant.Grant{}
 			x.record(v)
 			return 0, errLateTrailer
 		}

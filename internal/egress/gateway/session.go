@@ -19,10 +19,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/secrets"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
 	"github.com/sandboxd/sandboxd/netrules"
-	"github.com/sandboxd/sandboxd/records"
 )
 
 // Bounds on what a tool can make the supervisor hold. docs/requests.md states them.
@@ -52,7 +52,7 @@ type Gateway struct {
 type Link struct {
 	Tool, Upstream *net.TCPConn
 	Decision       netrules.Decision
-	PID            int
+	By             events.Process // who connected
 	// Gate is that of the command which connected. It is set if the policy lists servers, or has forbids.
 	Gate *gate.Gate
 	// Dial reaches the same host again, under the same address rules.
@@ -61,7 +61,7 @@ type Link struct {
 	Loopback bool
 	// Proxy is set if those connections lead to a proxy that forwards requests.
 	Proxy  *url.URL
-	Report func(records.Violation)
+	Events events.Sink
 }
 
 // Session serves one link.
@@ -171,12 +171,12 @@ func (s *Session) follow(state http.ConnState) {
 }
 
 func (s *Session) refuseConnection(reason string) {
-	s.link.Report(records.Violation{Kind: records.Network, Operation: "connect", Target: s.address(), Policies: s.link.Decision.Policies, Reason: reason})
+	s.link.Events(events.Verdict{Attempt: events.Connect{Target: s.address()}, By: s.link.By, Policies: s.link.Decision.Policies, Reason: reason})
 }
 
 func (s *Session) refuseUnreadable(cause string) {
 	d := s.link.Decision.Unreadable(cause)
-	s.link.Report(records.Violation{Kind: records.Network, Operation: "connect", Target: s.address(), Policies: d.Policies, Reason: d.Reason})
+	s.link.Events(events.Verdict{Attempt: events.Connect{Target: s.address()}, By: s.link.By, Policies: d.Policies, Reason: d.Reason})
 }
 
 func (s *Session) address() string { return net.JoinHostPort(s.host.String(), s.port) }

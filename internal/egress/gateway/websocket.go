@@ -16,6 +16,7 @@ import (
 
 	"github.com/gobwas/ws"
 
+	"github.com/sandboxd/sandboxd/internal/grant"
 	"github.com/sandboxd/sandboxd/internal/secrets"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/policies"
@@ -215,7 +216,7 @@ func (f *frames) judgeText() netrules.Verdict {
 	v := d.DecideRequest(f.request)
 	if v.Passes() && v.Endpoint.Protocol == policies.WebSocket {
 		if v = d.DecideText(f.request); v.Decision == records.Warn {
-			f.link.Report(f.violation(textMethod, v))
+			f.link.Events(f.violation(textMethod, v))
 		}
 	}
 	return v
@@ -246,10 +247,10 @@ func (f *frames) sendFilled(v netrules.Verdict, message []byte) bool {
 // close records a refused message, and tells the client why in a close frame.
 func (f *frames) close(v netrules.Verdict, reason string) {
 	if v.Passes() {
-		v.Fix = ""
+		v.Lacks = grant.Grant{}
 	}
 	v.Decision, v.Reason = records.Deny, reason
-	f.link.Report(f.violation(textMethod, v))
+	f.link.Events(f.violation(textMethod, v))
 	const room = ws.MaxControlFramePayloadSize - 2
 	for len(reason) > room || !utf8.ValidString(reason) {
 		reason = reason[:min(len(reason)-1, room)]

@@ -7,16 +7,16 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
+	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/netrules"
-	"github.com/sandboxd/sandboxd/records"
 )
 
 // Refusal describes a query that Answer leaves empty, where a real resolver
 // might have had records. Without it, the tool's failure would have no trace.
-func (n *Names) Refusal(query []byte) (records.Violation, bool) {
+func (n *Names) Refusal(query []byte) (events.Verdict, bool) {
 	_, question, ok := parseQuery(query)
 	if !ok || question.Type == dnsmessage.TypeA || question.Type == dnsmessage.TypeAAAA {
-		return records.Violation{}, false
+		return events.Verdict{}, false
 	}
 	name := nameIn(question)
 	host, err := n.meant(name)
@@ -24,11 +24,11 @@ func (n *Names) Refusal(query []byte) (records.Violation, bool) {
 		name = host.String()
 	}
 	if n.isPartOfConnecting(question.Type, name) || n.isPartOfConnecting(question.Type, nameIn(question)) {
-		return records.Violation{}, false
+		return events.Verdict{}, false
 	}
 	name = cmp.Or(name, ".")
 	kind := strings.TrimPrefix(question.Type.String(), "Type")
-	return records.Violation{Kind: records.Network, Operation: "lookup", Target: name,
+	return events.Verdict{Attempt: events.Lookup{Name: name},
 		Reason: fmt.Sprintf("The lookup of %s records for %q got no answer: no query leaves the sandbox, so only addresses can be looked up. Give the program the host and port themselves.", kind, name)}, true
 }
 

@@ -24,10 +24,8 @@ const DefaultPreset = "strict"
 
 // Advice is what to do about one violation.
 type Advice struct {
-	// Grant is the fix for a file, program or connection.
+	// Grant is the fix. It is empty if nothing may be offered.
 	Grant grant.Grant
-	// Fix is a policy file. It is empty if nothing may be offered.
-	Fix string
 	// Reason is the violation's, with why there is no fix or what kind it is.
 	Reason string
 	// NeedsPerson says why only a person can tell whether this fix is safe. It is
@@ -54,25 +52,25 @@ func New(policy *policies.Policy, workdir, home string) *Adviser {
 	return a
 }
 
-// Advise judges a violation whose Fix is what the rules found lacking.
-func (a *Adviser) Advise(v records.Violation) Advice {
+// Advise judges a violation and what the rules found lacking for it.
+func (a *Adviser) Advise(v records.Violation, lacks grant.Grant) Advice {
 	switch {
-	case v.Fix == "":
+	case lacks.Empty():
 		return explainAbsence(v)
 	case v.Kind == records.File || v.Kind == records.Exec:
-		return a.adviseFile(v)
+		return a.adviseFile(v, lacks)
 	case v.Kind == records.Syscall:
-		return needingPerson(v, "It would let one process act as another; see syscalls.allow.")
+		return needingPerson(v, lacks, "It would let one process act as another; see syscalls.allow.")
 	case v.Kind != records.Network:
-		return Advice{Fix: v.Fix, Reason: v.Reason} // a rule for one request
+		return Advice{Grant: lacks, Reason: v.Reason} // a rule for one request
 	case a.policy.Offline:
 		return withhold(v, "the no-network preset forbids adding a host or socket")
 	case v.Operation == "listen":
-		return needingPerson(v, "It would let other machines in; see sockets.listen.")
+		return needingPerson(v, lacks, "It would let other machines in; see sockets.listen.")
 	case filepath.IsAbs(v.Target):
-		return a.adviseSocket(v)
+		return a.adviseSocket(v, lacks)
 	}
-	return a.adviseConnection(v)
+	return a.adviseConnection(v, lacks)
 }
 
 // explainAbsence is for a violation for which the rules had no fix. Their reason
@@ -82,19 +80,19 @@ func explainAbsence(v records.Violation) Advice {
 	case !slices.Equal(v.Policies, []string{"filesystem_policy"}):
 	case v.Target == "/":
 		return withhold(v, "it is the root directory")
-	case grant.Grant{Files: grant.Files{ReadOnly: []string{v.Target}}}.Fix() == "":
+	case grant.Grant{Files: grant.Files{ReadOnly: []string{v.Target}}}.IfWritable().Empty():
 		return withhold(v, "its path cannot be written plainly in a policy")
 	}
 	return Advice{Reason: v.Reason}
 }
 
 func offer(reason string, g grant.Grant) Advice {
-	return Advice{Grant: g, Fix: g.Fix(), Reason: reason}
+	return Advice{Grant: g.IfWritable(), Reason: reason}
 }
 
 // needingPerson passes on a fix that has only one form.
-func needingPerson(v records.Violation, why string) Advice {
-	return Advice{Fix: v.Fix, Reason: v.Reason, NeedsPerson: why}
+func needingPerson(v records.Violation, lacks grant.Grant, why string) Advice {
+	return Advice{Grant: lacks, Reason: v.Reason, NeedsPerson: why}
 }
 
 func withhold(v records.Violation, why string) Advice {

@@ -30,12 +30,12 @@ func parse(t *testing.T, text string) *policies.Policy {
 // check asserts that there is a fix which holds want, or else no fix and a reason which does.
 func check(t *testing.T, name string, got Advice, offered bool, want string) {
 	t.Helper()
-	text := got.Fix
+	text := got.Grant.Fix()
 	if !offered {
 		_, text, _ = strings.Cut(got.Reason, "No fix is offered: ")
 	}
-	if offered != (got.Fix != "") || !strings.Contains(text, want) {
-		t.Errorf("%s: want offered = %v and %q, got %q and the fix\n%s", name, offered, want, got.Reason, got.Fix)
+	if offered != (got.Grant.Fix() != "") || !strings.Contains(text, want) {
+		t.Errorf("%s: want offered = %v and %q, got %q and the fix\n%s", name, offered, want, got.Reason, got.Grant.Fix())
 	}
 }
 
@@ -113,7 +113,7 @@ func TestFileFixes(t *testing.T) {
 		if tt.operation == "read" {
 			lacking.Files = grant.Files{ReadOnly: []string{path}}
 		}
-		got := a.Advise(records.Violation{Kind: records.File, Operation: tt.operation, Target: path, Fix: lacking.Fix()})
+		got := a.Advise(records.Violation{Kind: records.File, Operation: tt.operation, Target: path}, lacking)
 		check(t, tt.operation+" "+tt.path, got, tt.offered, at(tt.want))
 	}
 }
@@ -143,7 +143,7 @@ func TestSocketFixes(t *testing.T) {
 		"/run/docker.sock": false, "/run/anything.sock": false, "/run/user/1000/bus": false, "/tmp/ssh-abc/agent.1": false,
 		"/tmp/tmux-0/default": false, "/tmp/.X11-unix/X0": false, "/h/.colima/s": false, "/srv/odd/s": false, "/srv/odd/d": false,
 	} {
-		got := a.Advise(records.Violation{Kind: records.Network, Operation: "connect", Target: socket, Fix: "lacking"})
+		got := a.Advise(records.Violation{Kind: records.Network, Operation: "connect", Target: socket}, grant.Grant{Sockets: grant.Sockets{Unix: []string{socket}}})
 		check(t, socket, got, offered, "")
 		if offered && got.NeedsPerson == "" {
 			t.Errorf("%s would be learned unseen", socket)
@@ -178,13 +178,12 @@ credentials: {TOKEN: {from_env: TOKEN, endpoints: ["keyed.test:443"]}}`)
 	} {
 		v := records.Violation{Kind: records.Network, Operation: "connect", Binary: tt.binary, Target: tt.target}
 		c, _ := ConnectionOf(v)
-		v.Fix = rules.Decide(c).Fix
-		got := a.Advise(v)
+		got := a.Advise(v, rules.Decide(c).Lacks)
 		check(t, tt.binary+" "+tt.target, got, tt.offered, tt.want)
 		if !tt.offered {
 			continue
 		}
-		fixed, err := policies.Parse("fix", []byte(got.Fix))
+		fixed, err := policies.Parse("fix", []byte(got.Grant.Fix()))
 		must(t, err)
 		after, err := netrules.Compile(fixed, "/w", "/h")
 		must(t, err)
@@ -193,7 +192,7 @@ credentials: {TOKEN: {from_env: TOKEN, endpoints: ["keyed.test:443"]}}`)
 		inspectable := c.Port != 5432 && c.Binary != "/kit/java"
 		c.Binary = "/kit/another"
 		if !d.Allowed || writes == inspectable || after.Decide(c).Allowed {
-			t.Errorf("%s: want the connection, no PUT if that can be told, and no other program from\n%s", tt.target, got.Fix)
+			t.Errorf("%s: want the connection, no PUT if that can be told, and no other program from\n%s", tt.target, got.Grant.Fix())
 		}
 	}
 }

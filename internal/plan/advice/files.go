@@ -12,10 +12,9 @@ import (
 	"github.com/sandboxd/sandboxd/records"
 )
 
-func (a *Adviser) adviseFile(v records.Violation) Advice {
-	g := grant.OfFix(v.Fix)
+func (a *Adviser) adviseFile(v records.Violation, g grant.Grant) Advice {
 	if g.Files.Empty() {
-		return Advice{Grant: g, Fix: v.Fix, Reason: v.Reason} // a program that the tool can already read
+		return Advice{Grant: g, Reason: v.Reason} // a program that the tool can already read
 	}
 	if why := Unwritable(v.Target); why != "" {
 		return withhold(v, "its path "+why)

@@ -26,7 +26,7 @@ func ConnectionOf(v records.Violation) (c netrules.Connection, ok bool) {
 	return c, cmp.Or(errSplit, errHost, errPort) == nil && port != 0
 }
 
-func (a *Adviser) adviseConnection(v records.Violation) Advice {
+func (a *Adviser) adviseConnection(v records.Violation, lacks grant.Grant) Advice {
 	c, ok := ConnectionOf(v)
 	if !ok {
 		return withhold(v, "its target is not a host and port")
@@ -37,11 +37,10 @@ func (a *Adviser) adviseConnection(v records.Violation) Advice {
 	if what := dangerousDestination(c); what != "" {
 		return withhold(v, "it is "+what)
 	}
-	needed := grant.OfFix(v.Fix)
-	if a.UsesCredential(c, needed.Endpoints()) {
+	if a.UsesCredential(c, lacks.Endpoints()) {
 		return withhold(v, "it would let a new program use a credential")
 	}
-	advice := Advice{Grant: needed, Fix: v.Fix, Reason: v.Reason}
+	advice := Advice{Grant: lacks, Reason: v.Reason}
 	// An endpoint that came near may be from a reload, which a.policy does not have.
 	if name, reference := a.presetFor(c); name != "" && len(v.Policies) == 0 {
 		reason := addSentence(v.Reason, fmt.Sprintf("The %s preset is made for downloading from there.", name))

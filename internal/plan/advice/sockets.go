@@ -6,6 +6,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/internal/grant"
 	"github.com/sandboxd/sandboxd/records"
 )
 
@@ -22,14 +23,14 @@ const (
 	databaseSockets = `/run/postgresql/* /run/mysqld/* /run/mariadb/* /run/redis/* /run/valkey/* /run/memcached/*`
 )
 
-func (a *Adviser) adviseSocket(v records.Violation) Advice {
+func (a *Adviser) adviseSocket(v records.Violation, lacks grant.Grant) Advice {
 	if why := Unwritable(v.Target); why != "" {
 		return withhold(v, "its path "+why)
 	}
 	if a.leadsOut(v.Target) {
 		return withhold(v, "the program behind such a socket can run commands or use keys outside the sandbox")
 	}
-	return needingPerson(v, "The program behind a Unix socket acts outside the sandbox; see sockets.unix.")
+	return needingPerson(v, lacks, "The program behind a Unix socket acts outside the sandbox; see sockets.unix.")
 }
 
 func (a *Adviser) leadsOut(socket string) bool {

@@ -11,13 +11,20 @@
 //   - fail. Any doubt or internal error ends here.
 //
 // One thread answers in order. Calls that can wait go to goroutines.
+//
+// Package syscalls has the table that gives each call its handler. The handlers
+// are in files, process and sockets, and trap receives and answers for them.
 package broker
 
 import (
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/files"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/process"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/sockets"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
 
 	"golang.org/x/sys/unix"
 
@@ -31,14 +38,8 @@ import (
 	"github.com/sandboxd/sandboxd/policies"
 )
 
-// Members is all of a sandbox's processes, whichever command they descend from.
-// Guardians are not among them.
-type Members interface {
-	Has(pid int) bool
-	Walk(visit func(pid int))
-	// Signal fails with ESRCH if pid is no member.
-	Signal(pid int, sig unix.Signal) error
-}
+// Members is all of a sandbox's processes.
+type Members = trap.Members
 
 // Config is what the broker enforces for as long as the sandbox lasts.
 type Config struct {
@@ -65,57 +66,64 @@ type Config struct {
 
 // Broker serves one sandbox.
 type Broker struct {
-	Config
+	sandbox  *trap.Sandbox
 	commands commandSet
-	rules    atomic.Pointer[netrules.Rules]
 	users    sync.WaitGroup // the answering thread, and commands that are closing
-	waiting  atomic.Int32
-	budget   *descriptors.Account
-	lineage  lineage // what each command's starts from
+	rules    syscalls.Index // the answering thread's
 
-	// turn is held while a call is answered, and guards the rest.
-	turn     sync.Mutex
-	refusals syscalls.Refusals // built on first use
-	ownFDs   int               // our /proc/self/fd
-	umask    *uint32           // read on first use
-	own      owned
-	nameless namelessFiles
-	drafts   []draft
-
-	kept keeper
-	net  network
+	// turn is held while a call is answered, and guards the state of the handlers.
+	turn    sync.Mutex
+	files   *files.Sandbox
+	process *process.Sandbox
+	sockets *sockets.Sandbox
 }
 
 // Start makes a broker, which answers the commands that are attached to it.
 func Start(config Config) (*Broker, error) {
-	changed, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	b := &Broker{}
+	b.sandbox = &trap.Sandbox{
+		Members: config.Members, UID: config.UID, GID: config.GID, Policy: config.Policy,
+		Sweep: b.sweep, Failed: config.Failed,
+	}
+	var err error
+	b.commands.changed, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	if err != nil {
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
-	ownFDs, err := unix.Open("/proc/self/fd", pathOnly, 0)
+	b.files, err = files.New(b.sandbox, files.Config{Rules: config.Files, Ledger: config.Ledger, Tmp: config.Tmp})
 	if err != nil {
-		unix.Close(changed)
+		unix.Close(b.commands.changed)
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
-	b := &Broker{Config: config, ownFDs: ownFDs, budget: descriptors.Open(config.Dedicated)}
-	b.commands.changed = changed
-	b.own.ptys = map[inode]leasedFD{}
-	b.rules.Store(config.Network)
-	b.lineage.init(config.Network, config.Reloads)
-	b.kept.init(config.Members)
-	b.net.init(config.Network)
+	b.sandbox.Budget = descriptors.Open(config.Dedicated)
+	b.process = process.New(b.sandbox, process.Config{
+		Rules: config.Files, Network: config.Network, Reloads: config.Reloads,
+		KernelJudgesSignals: config.Variant.KernelJudgesSignals(), HoldsSignals: config.HoldsSignals,
+	})
+	b.sockets = sockets.New(b.sandbox, sockets.Config{
+		Network: config.Network, Reloads: config.Reloads,
+		Gateway: config.Gateway, UnixSockets: config.UnixSockets, Dialer: config.Dialer,
+	})
+	b.startAnswering(config.Variant)
+	return b, nil
+}
+
+func (b *Broker) startAnswering(variant syscalls.Variant) {
 	b.users.Add(1)
-	b.asTool(func(err error) {
+	b.sandbox.AsTool(func(err error) {
 		defer b.users.Done()
 		if err == nil {
+			b.rules = syscalls.NewIndex(variant)
 			err = b.serve()
 		}
 		if err != nil {
-			b.Failed(fmt.Errorf("the broker stopped: %w", err))
+			b.sandbox.Failed(fmt.Errorf("the broker stopped: %w", err))
 		}
 	})
-	return b, nil
 }
+
+// Reload puts new network rules in force, for the open connections too.
+func (b *Broker) Reload(rules *netrules.Rules) { b.sockets.Reload(rules) }
 
 // Close closes the commands that are still attached, and stops the broker. All
 // their trees must have ended.
@@ -129,23 +137,16 @@ func (b *Broker) Close() {
 	if !finishesWithin(closePatience, b.users.Wait) {
 		return // a call is stuck, and may still use any descriptor
 	}
-	b.kept.close()
-	b.net.close()
-	b.own.close()
-	closeAll(b.commands.changed, b.ownFDs)
-	b.budget.Close()
+	b.sockets.Close()
+	b.files.Close()
+	unix.Close(b.commands.changed)
+	b.sandbox.Budget.Close()
 }
 
 // sweep closes our copies of what the sandbox has closed.
 func (b *Broker) sweep() {
-	if b.kept.count() > 0 {
-		b.kept.sweep()
-	}
-	if len(b.kept.inotify.byMark) > 0 {
-		b.kept.sweepInotify()
-	}
-	b.net.unix.prune()
-	b.own.prunePtys()
+	b.sockets.Sweep()
+	b.files.Sweep()
 }
 
 // finishesWithin runs work, and leaves it running if it takes too long.
@@ -160,13 +161,5 @@ func finishesWithin(limit time.Duration, work func()) bool {
 		return true
 	case <-time.After(limit):
 		return false
-	}
-}
-
-func closeAll(fds ...int) {
-	for _, fd := range fds {
-		if fd >= 0 {
-			unix.Close(fd)
-		}
 	}
 }

@@ -3,17 +3,19 @@ package broker
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/sandboxd/sandboxd/internal/events"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/files"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/process"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/sockets"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/proc"
-	"github.com/sandboxd/sandboxd/internal/egress/relay"
-	"github.com/sandboxd/sandboxd/internal/sandbox/broker/notify"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
-	"github.com/sandboxd/sandboxd/records"
 )
 
 const (
@@ -32,6 +34,9 @@ type Command struct {
 	// copy of the supervisor, whose memory we may not be able to read.
 	Path      string
 	Argv, Env []string
+	// Strings is set for a fork of ours that executes nothing, and whose memory is
+	// closed to us. It holds each path that the fork will name, by its address.
+	Strings map[uint64]string
 	// Streams are looked at by Attach. A regular file must stay open until Close.
 	Streams []fsrules.Stream
 	// OwnStreams is set where the streams were made after the ruleset, so that
@@ -41,63 +46,48 @@ type Command struct {
 	SharesTerminal bool
 	Gate           *gate.Gate // nil without a tool policy
 
-	Report     func(records.Violation)
-	Warn       func(string)
-	Incomplete func() // something may have been blocked without a record
+	Events events.Sink // takes all that its processes cause
 }
 
 // Attached is a command whose calls the broker answers.
 type Attached struct {
-	Command
-	b              *Broker
-	listener       notify.Listener
-	dialer         relay.Dialer
-	judgesPrograms bool
+	broker  *Broker
+	command *trap.Command
+	files   *files.Command
+	process *process.Command
+	sockets *sockets.Command
 
-	ctx     context.Context // ends at Close
-	cancel  context.CancelFunc
-	closing sync.Once
-	halted  atomic.Bool
-	waiting sync.WaitGroup // calls that are finished in goroutines
-	sending atomic.Int32   // connections with data still to pass on
-
-	// The broker's turn guards these.
-	detached bool
-	started  bool // the first execve has been answered
-	streams  streams
-	lineage  lineage
-	growing  growingFiles
-	draining sync.WaitGroup // closed stand-ins that still hold datagrams
+	cancel   context.CancelFunc
+	closing  sync.Once
+	detached bool // the broker's turn guards it
 }
 
 // Attach begins answering a command's calls. Any goroutine may call it.
-func (b *Broker) Attach(command Command) *Attached {
-	a := &Attached{Command: command, b: b, listener: notify.Listener(command.Listener)}
-	a.ctx, a.cancel = context.WithCancel(context.Background())
-	a.judgesPrograms = a.Gate != nil && a.Gate.JudgesPrograms()
-	a.dialer = b.Dialer
-	a.dialer.Budget = b.budget
-	a.dialer.OverBudget = a.reportDialRefused
-	a.lineage = b.lineage.forCommand()
-	a.noteStreams()
-	a.listener.WakeSynchronously()
+func (b *Broker) Attach(c Command) *Attached {
+	ctx, cancel := context.WithCancel(context.Background())
+	command := &trap.Command{
+		Sandbox: b.sandbox, Listener: trap.Listener(c.Listener), Tree: c.Tree, First: c.First,
+		Path: c.Path, Argv: c.Argv, Env: c.Env, Strings: c.Strings,
+		Gate: c.Gate, Events: c.Events, Context: ctx,
+	}
+	a := &Attached{
+		broker: b, command: command, cancel: cancel,
+		files:   b.files.Attach(command, c.Streams, c.OwnStreams),
+		process: b.process.Attach(command, c.SharesTerminal),
+		sockets: b.sockets.Attach(command),
+	}
+	command.Listener.WakeSynchronously()
 	b.commands.add(a)
 	return a
 }
 
 // Halt leaves the command's trapped calls unanswered from now on, so that a
 // tree that is about to be killed gets no further.
-func (a *Attached) Halt() { a.halted.Store(true) }
+func (a *Attached) Halt() { a.command.Halt() }
 
 // Drain waits until what the command wrote before it ended has been passed on,
-// as the kernel would go on sending it, or until ctx ends.
-func (a *Attached) Drain(ctx context.Context) {
-	pause := 50 * time.Microsecond
-	for a.sending.Load() > 0 && ctx.Err() == nil {
-		time.Sleep(pause)
-		pause = min(2*pause, 10*time.Millisecond)
-	}
-}
+// or until ctx ends.
+func (a *Attached) Drain(ctx context.Context) { a.sockets.Drain(ctx) }
 
 // Close releases all that is held for the command, once its tree has ended.
 func (a *Attached) Close() { a.closing.Do(a.close) }
@@ -111,52 +101,32 @@ func (a *Attached) close() {
 
 	// A call can be stuck on a dead file server. Its descriptors then stay open
 	// until it returns, since closing them could point it at someone else's.
-	a.b.commands.remove(a)
-	a.b.users.Add(1)
+	a.broker.commands.remove(a)
+	a.broker.users.Add(1)
 	released := finishesWithin(closePatience, func() {
-		defer a.b.users.Done()
+		defer a.broker.users.Done()
 		a.detach()
-		a.waiting.Wait()
+		a.command.AwaitCalls()
 		a.release()
 	})
 	if !released {
-		a.Incomplete()
+		a.command.Events(events.Unrecorded{})
 	}
 }
 
 // detach returns once no further call of the command's can be received.
 func (a *Attached) detach() {
-	a.b.turn.Lock()
-	defer a.b.turn.Unlock()
+	a.broker.turn.Lock()
+	defer a.broker.turn.Unlock()
 	a.detached = true
 }
 
 func (a *Attached) release() {
-	b := a.b
+	b := a.broker
 	b.turn.Lock()
 	defer b.turn.Unlock()
-	b.settleDraftsOf(a)
-	a.growing.checkAll(a)
+	a.files.Close()
 	b.sweep()
-	a.draining.Wait()
-	a.streams.close()
-	unix.Close(a.Listener)
-}
-
-// caller is a process, as a record names it.
-type caller struct {
-	command *Attached
-	binary  string
-	pid     int
-}
-
-func (c *call) caller() caller { return caller{c.command, c.binary(), c.pid()} }
-
-// firstProcess stands for the command, where no one process is the cause.
-func (a *Attached) firstProcess() caller { return caller{a, a.Path, a.First} }
-
-func (who caller) report(v records.Violation) {
-	v.Binary = who.binary
-	v.PID = who.pid
-	who.command.Report(v)
+	a.sockets.AwaitDatagrams()
+	unix.Close(int(a.command.Listener))
 }

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sandboxd/sandboxd/internal/sandbox/syscalls"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -81,7 +83,7 @@ func (b *Broker) serve() error {
 func (b *Broker) serveUntilChanged(commands []*Attached) error {
 	var fds []unix.PollFd
 	for _, a := range commands {
-		fds = append(fds, unix.PollFd{Fd: int32(a.Listener), Events: unix.POLLIN})
+		fds = append(fds, unix.PollFd{Fd: int32(a.command.Listener), Events: unix.POLLIN})
 	}
 	fds = append(fds, unix.PollFd{Fd: int32(b.commands.changed), Events: unix.POLLIN})
 	for {
@@ -109,22 +111,22 @@ func (b *Broker) serveUntilChanged(commands []*Attached) error {
 }
 
 func (a *Attached) answerOne() error {
-	a.b.turn.Lock()
-	defer a.b.turn.Unlock()
+	a.broker.turn.Lock()
+	defer a.broker.turn.Unlock()
 	if a.detached {
 		return nil // its listener's number may be another file's by now
 	}
-	c := &call{b: a.b, command: a}
-	err := a.listener.Receive(&c.Call)
+	c := &syscalls.Call{}
+	err := a.command.Receive(&c.Call)
 	if errors.Is(err, unix.ENOENT) {
 		return nil // a signal withdrew the call before we got to it
 	}
 	if err != nil {
 		return err
 	}
-	r := c.dispatch()
-	if r.kind != replyLater {
-		c.finish(r)
+	r := a.dispatch(c)
+	if !r.IsAnswered() {
+		c.Finish(r)
 	}
 	return nil
 }

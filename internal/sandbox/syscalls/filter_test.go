@@ -13,6 +13,8 @@ import (
 	"github.com/elastic/go-seccomp-bpf/arch"
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/policies"
 )
 
 const (
@@ -132,7 +134,7 @@ func TestFilterAgreesWithTheTable(t *testing.T) {
 
 func TestJunkInUpperHalvesDodgesNoRule(t *testing.T) {
 	eachFilter(t, func(t *testing.T, f filter) {
-		refusals := NewRefusals(f.variant)
+		index := NewIndex(f.variant)
 		for _, rule := range Table(f.variant) {
 			args := f.meeting(rule, [6]uint64{})
 			for i := range args {
@@ -142,7 +144,10 @@ func TestJunkInUpperHalvesDodgesNoRule(t *testing.T) {
 				if number, ok := f.SyscallNames[name]; ok && f.run(t, uint32(f.ID), uint32(number), args) != verdictOf(rule) {
 					t.Errorf("%s%#x dodges the filter", name, args)
 				}
-				if found := refusals.Find(name, &args); (found != nil) != (rule.Action == Refuse) || found != nil && found.Why != rule.Why {
+				if f.goarch != runtime.GOARCH || rule.Action == Answer {
+					continue
+				}
+				if found := index.Find(name, &args); found == nil || found.Action != rule.Action || found.Why != rule.Why {
 					t.Errorf("Find(%s%#x) = %+v, for %+v", name, args, found, rule)
 				}
 			}
@@ -191,7 +196,7 @@ func TestCallsThatCannotBearEINTRAreNeverTrapped(t *testing.T) {
 
 func TestNamesAndReasons(t *testing.T) {
 	for _, rule := range slices.Concat(refused(), answered(), trapped()) {
-		if rule.Why == "" || rule.Action == Refuse && rule.Errno == 0 || rule.Liftable && (rule.Action != Refuse || rule.When != nil) {
+		if rule.Why == "" || (rule.Handle != nil) != (rule.Action == Trap) || rule.Action == Refuse && rule.Errno == 0 || rule.Liftable && (rule.Action != Refuse || rule.When != nil) {
 			t.Errorf("malformed rule %+v", rule)
 		}
 		for _, name := range rule.Names {
@@ -207,5 +212,17 @@ func TestNamesAndReasons(t *testing.T) {
 		if name := Name(auditArch, number); name != "" {
 			t.Errorf("call %#x is named %q", number, name)
 		}
+	}
+}
+
+func TestPoliciesCanLiftWhatTheTableLets(t *testing.T) {
+	var liftable []string
+	for _, rule := range Table(Variant{}) {
+		if rule.Liftable {
+			liftable = append(liftable, rule.Names...)
+		}
+	}
+	if named := policies.LiftableSyscalls(); !slices.Equal(named, liftable) {
+		t.Errorf("a policy may name %q, and the table lifts %q", named, liftable)
 	}
 }

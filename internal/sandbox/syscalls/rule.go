@@ -1,9 +1,18 @@
 // Package syscalls holds the one table of system calls that the sandbox does
-// not simply allow. The table feeds the seccomp filter, the violation records
-// and the manual.
+// not simply allow. The table feeds the seccomp filter, the broker's choice of
+// a handler, the violation records and the manual.
 package syscalls
 
-import "golang.org/x/sys/unix"
+import (
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/files"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/process"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/sockets"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
+)
 
 //go:generate go run -tags generate ./gen
 
@@ -34,6 +43,18 @@ type Rule struct {
 	Liftable bool // by syscalls.allow
 	Only     func(Variant) bool
 	Why      string
+	Handle   Handler // set for Trap
+}
+
+// Handler answers a trapped call.
+type Handler func(*Call) trap.Reply
+
+// Call is a trapped call, as each subject's handlers see it.
+type Call struct {
+	trap.Call
+	Files   files.Call
+	Process process.Call
+	Sockets sockets.Call
 }
 
 // Condition tests one argument register.
@@ -65,44 +86,40 @@ func (c Condition) holds(args *[6]uint64) bool {
 	return args[c.Arg]&c.Mask == c.Value
 }
 
-// Refusals indexes the refusing rules by system call name.
-type Refusals map[string][]Rule
+// Index holds the rules that bring a call to the broker, by the call's name.
+type Index map[string][]*Rule
 
-// NewRefusals returns the refusing rules of a variant.
-func NewRefusals(v Variant) Refusals {
-	index := make(Refusals, 96)
-	for _, rule := range Table(v) {
-		if rule.Action == Refuse {
-			for _, name := range rule.Names {
-				index[name] = append(index[name], rule)
-			}
+// NewIndex indexes the rules of a variant, for this architecture.
+func NewIndex(v Variant) Index {
+	index := make(Index, 192)
+	table := Table(v)
+	for i := range table {
+		rule := &table[i]
+		if rule.Action == Answer {
+			continue
+		}
+		for _, name := range rule.Names {
+			index[name] = append(index[name], rule)
 		}
 	}
 	return index
 }
 
-// Find returns the rule that refuses a call, or nil.
-func (r Refusals) Find(name string, args *[6]uint64) *Rule {
-	rules := r[name]
-next:
-	for i := range rules {
-		for _, c := range rules[i].When {
-			if !c.holds(args) {
-				continue next
-			}
+// Find returns the first rule that matches a call, or nil. Refusals come first.
+func (index Index) Find(name string, args *[6]uint64) *Rule {
+	for _, rule := range index[name] {
+		if rule.matches(args) {
+			return rule
 		}
-		return &rules[i]
 	}
 	return nil
 }
 
-// Liftable returns the names that a policy's syscalls.allow may list.
-func Liftable() []string {
-	var names []string
-	for _, rule := range Table(Variant{}) {
-		if rule.Liftable {
-			names = append(names, rule.Names...)
+func (r *Rule) matches(args *[6]uint64) bool {
+	for _, c := range r.When {
+		if !c.ForArch(runtime.GOARCH).holds(args) {
+			return false
 		}
 	}
-	return names
+	return true
 }

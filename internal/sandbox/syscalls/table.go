@@ -2,14 +2,13 @@ package syscalls
 
 import (
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
 // Requests that x/sys/unix does not name. They are equal on amd64 and arm64.
 const (
-	FSSetXattr    = 0x401c5820 // FS_IOC_FSSETXATTR
+	fsSetXattr    = 0x401c5820 // FS_IOC_FSSETXATTR
 	fsSetVersion  = 0x40087602 // FS_IOC_SETVERSION
 	ext4SetGen    = 0x40086604 // EXT4_IOC_SETVERSION
 	ext4Migrate   = 0x6609     // EXT4_IOC_MIGRATE
@@ -23,7 +22,7 @@ const (
 	btrfsReceived = 0xc0c89425 // BTRFS_IOC_SET_RECEIVED_SUBVOL
 	btrfsDestroy2 = 0x5000943f // BTRFS_IOC_SNAP_DESTROY_V2
 	btrfsRecv32   = 0xc0c09425 // BTRFS_IOC_SET_RECEIVED_SUBVOL_32
-	FileAsync     = 0x5452     // FIOASYNC
+	fileAsync     = 0x5452     // FIOASYNC
 	fileSetOwner  = 0x8901     // FIOSETOWN
 	tmpfileBit    = 0x400000   // __O_TMPFILE
 )
@@ -100,62 +99,6 @@ func answered() []Rule {
 	)
 }
 
-// Never trap close, fork, clone, read, write or wait: a signal can fail a
-// queued call with EINTR, and programs do not expect that of these.
-func trapped() []Rule {
-	const (
-		files     = "judged by the file rules"
-		egress    = "judged by the egress rules"
-		standIn   = "datagram sockets are stand-ins, whose addresses the broker keeps"
-		ownOnly   = "allowed on the sandbox's own processes only"
-		explained = "the kernel refuses it for want of a capability, which root is told in a record"
-	)
-	// An open needs the broker if it can write, create or truncate. The last
-	// case is shm_open, whose files only the broker can give.
-	opens := func(name string, flags uint) rules {
-		return slices.Concat(
-			trap(name, files).forEach(flags, has, unix.O_WRONLY, unix.O_RDWR, unix.O_CREAT, unix.O_TRUNC, tmpfileBit),
-			trap(name, files).when(Condition{Arg: flags, Mask: unix.O_NOCTTY | unix.O_NONBLOCK | noFollow, Value: noFollow}),
-		).only(readsSkipped)
-	}
-	return slices.Concat(
-		trap("open openat", files).only(readsTrapped), opens("open", 1), opens("openat", 2),
-		trap("creat truncate mkdir mkdirat mknod mknodat symlink symlinkat link linkat unlink unlinkat rmdir "+
-			"rename renameat renameat2 execve execveat memfd_create", files),
-		trap("chmod fchmod fchmodat fchmodat2 chown lchown fchown fchownat utime utimes futimesat utimensat "+
-			"setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr "+
-			"getxattr lgetxattr listxattr llistxattr inotify_init inotify_init1 inotify_add_watch", files),
-		trap("ioctl", files).forEach(1, is, unix.FS_IOC_SETFLAGS, FSSetXattr),
-
-		trap("socket connect bind listen", egress),
-		trap("socketpair", egress).when(isNot(0, unix.AF_UNIX)),
-		trap("socketpair", egress).when(Condition{Arg: 1, Mask: 0xe, Value: unix.SOCK_DGRAM}), // SOCK_RAW too
-		trap("getsockname getpeername", standIn),
-		trap("sendto recvfrom", standIn).when(isNot(4, 0)),
-		trap("sendmsg", standIn).when(isNot(2, HandOver)),
-		trap("recvmsg", standIn),
-		trap("sendmmsg", standIn).when(is(3, 0)),
-		trap("setsockopt", standIn).forEach(1, is, unix.SOL_IP, unix.SOL_IPV6),
-		trap("getsockopt", standIn).when(is(1, unix.SOL_SOCKET)).forEach(2, is, unix.SO_TYPE, unix.SO_DOMAIN, unix.SO_PROTOCOL),
-		trap("getsockopt setsockopt", standIn).when(is(1, unix.SOL_SOCKET), is(2, unix.SO_REUSEPORT)),
-
-		trap("kill tkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal", ownOnly),
-		// Go preempts its threads with SIGURG, far too often to trap.
-		trap("tgkill", ownOnly).when(isNot(2, uint64(unix.SIGURG))),
-		trap("tgkill", ownOnly).when(is(2, uint64(unix.SIGURG))).only(unscoped),
-		trap("fcntl", ownOnly).when(is(1, unix.F_SETOWN)),
-		trap("fcntl", ownOnly).when(is(1, unix.F_SETFL), has(2, unix.O_ASYNC)).only(brokerSignals),
-		trap("ioctl", ownOnly).when(is(1, FileAsync)).only(brokerSignals),
-		trap("prlimit64 sched_setaffinity sched_setscheduler sched_setparam sched_setattr migrate_pages move_pages", ownOnly).
-			when(isNot(0, 0)),
-		trap("setpriority ioprio_set", ownOnly),
-
-		trap("setuid setgid setgroups", explained),
-		// posix_spawn passes -1 first, for every program that make starts.
-		trap("setreuid setregid setresuid setresgid", explained).when(Condition{Arg: 0, Mask: 1 << 31}),
-	)
-}
-
 // noFollow is O_NOFOLLOW, which differs between architectures. It stands here
 // as a bit that no open flag uses; ForArch puts the real one in.
 const noFollow = 1 << 40
@@ -167,43 +110,14 @@ func (c Condition) ForArch(goarch string) Condition {
 		if goarch == "arm64" {
 			bit = 0x8000
 		}
-		c.Mask, c.Value = c.Mask&^noFollow|bit, c.Value&^noFollow|bit
+		c.Mask = c.Mask&^noFollow | bit
+		c.Value = c.Value&^noFollow | bit
 	}
 	return c
 }
 
-type rules []Rule
-
-func refuse(names, why string) rules {
-	return rules{{Names: strings.Fields(names), Action: Refuse, Errno: unix.EPERM, Why: why}}
-}
-
-func answer(names, why string) rules {
-	return rules{{Names: strings.Fields(names), Action: Answer, Errno: unix.ENOSYS, Why: why}}
-}
-
-func trap(names, why string) rules {
-	return rules{{Names: strings.Fields(names), Action: Trap, Why: why}}
-}
-
-func (rs rules) with(change func(*Rule)) rules {
-	for i := range rs {
-		change(&rs[i])
-	}
-	return rs
-}
-
-func (rs rules) when(all ...Condition) rules     { return rs.with(func(r *Rule) { r.When = all }) }
-func (rs rules) failing(errno unix.Errno) rules  { return rs.with(func(r *Rule) { r.Errno = errno }) }
-func (rs rules) liftable() rules                 { return rs.with(func(r *Rule) { r.Liftable = true }) }
-func (rs rules) only(v func(Variant) bool) rules { return rs.with(func(r *Rule) { r.Only = v }) }
-
-// forEach repeats a rule once for each value of an argument.
-func (rs rules) forEach(arg uint, test func(uint, uint64) Condition, values ...uint64) rules {
-	all := make(rules, len(values))
-	for i, value := range values {
-		all[i] = rs[0]
-		all[i].When = append(slices.Clip(rs[0].When), test(arg, value))
-	}
-	return all
+// Never trap close, fork, clone, read, write or wait: a signal can fail a
+// queued call with EINTR, and programs do not expect that of these.
+func trapped() []Rule {
+	return slices.Concat(fileCalls(), metadataCalls(), socketCalls(), datagramCalls(), processCalls(), identityCalls())
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/tools/approvals"
 	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
 	"github.com/sandboxd/sandboxd/records"
@@ -85,7 +86,7 @@ func (g *Gate) await(ctx context.Context, request approvals.Request, wait time.D
 		return nil, err
 	}
 	if ticket.State == approvals.Pending {
-		g.Approval(record(ticket.Entry, records.Pending))
+		g.Events(events.Approval{Approval: record(ticket.Entry, records.Pending)})
 		asking, stop := context.WithCancel(ctx)
 		var terminal sync.WaitGroup
 		if shown := *ticket.Entry; prompt {
@@ -102,7 +103,7 @@ func (g *Gate) await(ctx context.Context, request approvals.Request, wait time.D
 	if err := ticket.Close(); err != nil {
 		return nil, err
 	}
-	g.Approval(record(ticket.Entry, outcome))
+	g.Events(events.Approval{Approval: record(ticket.Entry, outcome)})
 	return ticket.Entry, nil
 }
 

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/tools/toolargs"
 	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
 	"github.com/sandboxd/sandboxd/policies"
@@ -39,10 +40,9 @@ type Gate struct {
 
 // Recorder is how a gate reports.
 type Recorder struct {
-	State    string              // the directory that keeps approvals
-	Hide     func(string) string // masks secrets
-	Decided  func(records.Violation)
-	Approval func(records.Approval)
+	State  string              // the directory that keeps approvals
+	Hide   func(string) string // masks secrets
+	Events events.Sink
 }
 
 // New compiles a policy's tool rules.
@@ -179,19 +179,23 @@ func (g *Gate) Pass(ctx context.Context, a Attempt) toolrules.Verdict {
 		v = g.classify(ctx, a, v)
 	}
 	if v.Decision == records.RequiresApproval {
-		g.Decided(a.Record(v))
+		g.Events(a.Event(v))
 		v = g.approve(ctx, a, v)
 	} else if v.Decision == records.Allow && (a.Nested || a.Kind == toolrules.Exec && len(v.Policies) == 0) {
 		return v // nothing to tell
 	}
-	g.Decided(a.Record(v))
+	g.Events(a.Event(v))
 	return v
 }
 
-// Record describes the verdict on an attempt.
-func (a Attempt) Record(v toolrules.Verdict) records.Violation {
+// Event describes the verdict on an attempt.
+func (a Attempt) Event(v toolrules.Verdict) events.Verdict {
 	const longestTarget = 8 << 10
-	kind, target := map[toolrules.Kind]records.Kind{toolrules.Exec: records.Exec, toolrules.Call: records.Tool, toolrules.HTTP: records.HTTP}[a.Kind], a.Target()
-	return records.Violation{Decision: v.Decision, Kind: kind, Operation: a.Operation(), Target: target[:min(len(target), longestTarget)],
-		Binary: a.Caller, PID: a.PID, Policies: v.Policies, Reason: v.Reason}
+	kinds := map[toolrules.Kind]records.Kind{toolrules.Exec: records.Exec, toolrules.Call: records.Tool, toolrules.HTTP: records.HTTP}
+	target := a.Target()
+	return events.Verdict{
+		Attempt:  events.Gated{Kind: kinds[a.Kind], Operation: a.Operation(), Target: target[:min(len(target), longestTarget)]},
+		By:       events.Process{Binary: a.Caller, PID: a.PID},
+		Decision: v.Decision, Policies: v.Policies, Reason: v.Reason,
+	}
 }

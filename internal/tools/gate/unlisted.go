@@ -38,7 +38,7 @@ func (g *Gate) judgeUnlisted(a toolrules.Action) toolrules.Verdict {
 func (g *Gate) PassUnlisted(a Attempt) toolrules.Verdict {
 	v := g.judgeUnlisted(a.Action)
 	if v.Decision != records.Allow {
-		g.Decided(a.Record(v))
+		g.Events(a.Event(v))
 	}
 	return v
 }

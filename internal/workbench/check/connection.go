@@ -31,12 +31,12 @@ func (c *Checker) checkConnection(q policies.Question) (records.Answer, error) {
 		conn.Ancestors = append(conn.Ancestors, c.resolve(ancestor))
 	}
 	d := rules.Decide(conn)
-	answer := records.Answer{Decision: decision(d.Allowed), Policies: d.Policies, Reason: d.Reason, Target: net.JoinHostPort(host.String(), strconv.Itoa(int(q.Port))), Fix: d.Fix}
-	answer = c.plan.AdviseConnection(conn, answer)
+	answer := records.Answer{Decision: decision(d.Allowed), Policies: d.Policies, Reason: d.Reason, Target: net.JoinHostPort(host.String(), strconv.Itoa(int(q.Port)))}
+	answer = c.plan.AdviseConnection(conn, answer, d.Lacks)
 	allowed := fmt.Sprintf("The policy lets %s connect to %s.", who, answer.Target)
 	if q.Method != "" && d.Allowed {
 		v := decideRequest(d, q)
-		answer = records.Answer{Decision: v.Decision, Policies: v.Policies, Reason: v.Reason, Target: answer.Target + v.Path, Fix: v.Fix}
+		answer = records.Answer{Decision: v.Decision, Policies: v.Policies, Reason: v.Reason, Target: answer.Target + v.Path, Fix: v.Lacks.Fix()}
 		allowed = fmt.Sprintf("The policy lets %s send %s to %s.", who, strings.ToUpper(q.Method), answer.Target)
 		_, query, _ := strings.Cut(q.Path, "?")
 		answer, err = c.judge(answer, gate.RequestActions(conn, v, query)...)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/plan"
 	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
 	"github.com/sandboxd/sandboxd/policies"
@@ -144,18 +145,13 @@ func (f *fileSide) checkCreation(s subject) records.Answer {
 
 // answer words a decision as a run's record would.
 func (f *fileSide) answer(op fsrules.Op, d fsrules.Decision) records.Answer {
-	v := records.Violation{Kind: records.File, Operation: string(op), Target: d.Path(), Policies: d.Policies(), Reason: d.Reason(), Fix: d.Fix()}
-	if op == fsrules.Exec {
-		v.Kind = records.Exec
-	}
+	verdict := events.Verdict{Attempt: events.File{Op: op, Path: d.Path()}, Policies: d.Policies(), Reason: d.Reason(), Lacks: d.Lacks()}
 	allowed := d.Allowed && f.rules.MayOpen(op, d.Path(), newSandbox{})
 	procReason := fsrules.ProcReason(d.Path(), newSandbox{})
 	if !allowed && procReason != "" {
-		v.Policies = fsrules.Decision{}.Policies()
-		v.Reason = procReason
-		v.Fix = ""
+		verdict = events.Verdict{Attempt: verdict.Attempt, Policies: fsrules.Decision{}.Policies(), Reason: procReason}
 	}
-	f.Plan.Advise(&v)
+	v := f.Plan.Record(verdict)
 	if paths.Within(v.Target, ownProcEntry()) {
 		v.Target = strings.Replace(v.Target, ownProcEntry(), "/proc/self", 1)
 		v.Reason = strings.Replace(v.Reason, ownProcEntry(), "/proc/self", 1)

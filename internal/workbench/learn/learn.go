@@ -16,6 +16,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sandboxd/sandboxd/internal/grant"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
@@ -188,7 +190,7 @@ func (l *Learner) grant(v records.Violation) error {
 	case v.Kind == records.HTTP, v.Kind == records.Network && v.Operation == "connect" && !filepath.IsAbs(v.Target):
 		return l.grantNetwork(v)
 	case v.Kind == records.Network || v.Kind == records.Syscall:
-		offered := l.adviser.Advise(v)
+		offered := l.adviser.Advise(v, grant.OfFix(v.Fix))
 		return refusal(fmt.Sprintf("%.*s", maxReason, cmp.Or(offered.NeedsPerson, offered.Reason)))
 	}
 	return refusal("Only files, programs, connections and requests are learned.")

@@ -34,9 +34,8 @@ func (l *Learner) grantNetwork(v records.Violation) error {
 	}
 	v.Policies = d.Policies
 	v.Reason = d.Reason
-	v.Fix = d.Fix
-	offered := l.adviser.Advise(v)
-	if offered.Fix == "" || offered.NeedsPerson != "" {
+	offered := l.adviser.Advise(v, d.Lacks)
+	if offered.Grant.Empty() || offered.NeedsPerson != "" {
 		return refusal(cmp.Or(offered.NeedsPerson, offered.Reason))
 	}
 	// Two grants for one host can clash, so this is tried beside the others.
@@ -44,7 +43,7 @@ func (l *Learner) grantNetwork(v records.Violation) error {
 	if err != nil {
 		return err
 	}
-	if err := l.admits(learned, offered.Fix); err != nil {
+	if err := l.admits(learned, offered.Grant.Fix()); err != nil {
 		return err
 	}
 	l.presets.add(offered.Grant.Presets)
@@ -115,7 +114,7 @@ func (l *Learner) grantRequest(c netrules.Connection, r netrules.Request, record
 	if verdict.Decision == records.Allow {
 		return nil
 	}
-	if endpoints := endpointsOf(verdict.Fix); endpoints != nil {
+	if endpoints := verdict.Lacks.Endpoints(); endpoints != nil {
 		return l.addEndpoints(c, endpoints)
 	}
 	return refusal("No grant allows it: " + verdict.Reason)

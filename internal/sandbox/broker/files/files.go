@@ -1,0 +1,108 @@
+// Package files answers the calls that open, make, rename or change a file. It
+// resolves each path as the tool's own call would, holds what it found, and acts
+// on that very file.
+package files
+
+import (
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
+	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
+)
+
+// Config is what decides about a sandbox's files.
+type Config struct {
+	Rules  *fsrules.Rules
+	Ledger *scratch.Ledger
+	Tmp    *scratch.Tmp
+}
+
+// Sandbox is what is known of one sandbox's files.
+type Sandbox struct {
+	*trap.Sandbox
+	Config
+
+	ownFDs   int     // our /proc/self/fd
+	umask    *uint32 // read on first use
+	ptys     ptys
+	inotify  inotifyCopies
+	nameless namelessFiles
+	drafts   []draft
+
+	mu       sync.Mutex
+	commands map[*Command]bool
+}
+
+// New returns the state for a sandbox.
+func New(sandbox *trap.Sandbox, config Config) (*Sandbox, error) {
+	ownFDs, err := unix.Open("/proc/self/fd", pathOnly, 0)
+	if err != nil {
+		return nil, err
+	}
+	return &Sandbox{Sandbox: sandbox, Config: config, ownFDs: ownFDs, ptys: ptys{}, commands: map[*Command]bool{}}, nil
+}
+
+// Sweep closes our copies of the terminals and inotify instances that have closed.
+func (b *Sandbox) Sweep() {
+	if len(b.inotify.byMark) > 0 {
+		b.sweepInotify()
+	}
+	b.ptys.prune()
+}
+
+// Close releases all that is held, once every command has been closed.
+func (b *Sandbox) Close() {
+	for _, instance := range b.inotify.byMark {
+		instance.Close()
+	}
+	b.ptys.close()
+	unix.Close(b.ownFDs)
+}
+
+// Command is what is known of one command's files.
+type Command struct {
+	*trap.Command
+	sandbox *Sandbox
+	streams streams
+	written writtenFiles
+}
+
+// Attach adds a command. afterRuleset says that Landlock has no rule for its
+// streams. Any goroutine may call it.
+func (b *Sandbox) Attach(command *trap.Command, inherited []fsrules.Stream, afterRuleset bool) *Command {
+	a := &Command{Command: command, sandbox: b}
+	a.streams.afterRuleset = afterRuleset
+	a.noteStreams(inherited)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.commands[a] = true
+	return a
+}
+
+// Close settles what the command left unfinished, once it has ended.
+func (a *Command) Close() {
+	a.sandbox.settleDraftsOf(a)
+	a.written.checkAll(a)
+	a.streams.close()
+	a.sandbox.mu.Lock()
+	defer a.sandbox.mu.Unlock()
+	delete(a.sandbox.commands, a)
+}
+
+// Call is a trapped call that may name files.
+type Call struct {
+	*trap.Call
+	sandbox *Sandbox
+	command *Command
+
+	lastPath relativePath // the one being resolved
+	via      []string     // the symlinks in it so far
+}
+
+// Handle prepares to answer one of the command's calls.
+func (a *Command) Handle(trapped *trap.Call) Call {
+	return Call{Call: trapped, sandbox: a.sandbox, command: a}
+}

@@ -1,0 +1,154 @@
+package files
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
+)
+
+// opening is one open call, after its path has been read.
+type opening struct {
+	*Call
+	flags int
+	mode  uint32
+	// mustNotProceed is set when Landlock would not judge the open as the policy does,
+	// so that it must not proceed. It rests on registers alone.
+	mustNotProceed bool
+}
+
+func (c *Call) Open(a PathArgument, flags int, mode uint32) trap.Reply {
+	if flags&unix.O_PATH != 0 {
+		return trap.Proceed() // gives no access; whatever is done with it comes back here
+	}
+	access := flags & unix.O_ACCMODE
+	o := opening{c, flags, mode & 0o7777, c.sandbox.Rules.Sealed() ||
+		// Landlock asks no right of access mode 3, which serves for ioctls,
+		access == unix.O_ACCMODE ||
+		// and before ABI 3 lets a reader truncate.
+		access == unix.O_RDONLY && flags&unix.O_TRUNC != 0 && !c.sandbox.Rules.KernelTruncates()}
+	r := o.resolveAndOpen(a)
+	if o.mustNotProceed && r.Proceeds() {
+		return trap.Result(unix.EACCES)
+	}
+	return r
+}
+
+func (o *opening) has(flags int) bool { return o.flags&flags == flags }
+func (o *opening) reads() bool        { return o.flags&unix.O_ACCMODE != unix.O_WRONLY }
+func (o *opening) writes() bool {
+	return o.flags&unix.O_ACCMODE != unix.O_RDONLY || o.has(unix.O_TRUNC)
+}
+
+// fault ends an open that fails whatever the policy says.
+func (o *opening) fault(err error) trap.Reply {
+	op := fsrules.Read
+	if o.writes() {
+		op = fsrules.Write
+	}
+	if o.mustNotProceed {
+		return o.Unresolved(op, err)
+	}
+	return o.Leave(op, err)
+}
+
+func (o *opening) resolveAndOpen(a PathArgument) trap.Reply {
+	name, err := o.PathOf(a)
+	if err != nil {
+		return o.fault(err)
+	}
+	if o.plainRead(a.Dir, name) {
+		return trap.Proceed()
+	}
+	lookup := 0
+	if o.has(unix.O_NOFOLLOW) || o.has(unix.O_CREAT|unix.O_EXCL) {
+		lookup = unix.AT_SYMLINK_NOFOLLOW
+	}
+	// Someone outside can make the file between our look and our create.
+	for range 4 {
+		f, err := o.FindNamed(a.Dir, name, lookup)
+		switch {
+		case err == nil && o.has(unix.O_TMPFILE):
+			return o.openUnnamed(&f)
+		case err == nil:
+			return o.openExisting(&f)
+		case !errors.Is(err, unix.ENOENT) || !o.has(unix.O_CREAT):
+			return o.fault(err)
+		}
+		e, err := o.FindEntryNamed(a.Dir, name)
+		for links := 0; err == nil && e.Is(unix.S_IFLNK) && lookup == 0 && links < maxLinks; links++ {
+			// A dangling link: the file is made where it points.
+			var target string
+			if target, err = trap.ReadlinkAt(e.FD, ""); err == nil {
+				e, err = o.entryFrom(e.Dir.FD, target)
+			}
+		}
+		if err != nil {
+			return o.fault(err)
+		}
+		if r := o.create(&e); r.Errno != unix.EEXIST || o.has(unix.O_EXCL) {
+			return r
+		}
+	}
+	return trap.Result(unix.EAGAIN)
+}
+
+func (o *opening) openExisting(f *File) trap.Reply {
+	switch {
+	case o.has(unix.O_CREAT | unix.O_EXCL):
+		return o.fault(unix.EEXIST)
+	case o.has(unix.O_DIRECTORY) && !f.Is(unix.S_IFDIR):
+		return o.fault(unix.ENOTDIR)
+	case f.Is(unix.S_IFLNK):
+		return o.fault(unix.ELOOP)
+	case f.Is(unix.S_IFDIR) && (o.writes() || o.has(unix.O_CREAT)):
+		return o.fault(unix.EISDIR)
+	}
+	var access uint32
+	var ops []fsrules.Op
+	if o.writes() {
+		access, ops = access|unix.W_OK, append(ops, fsrules.Write)
+	}
+	if o.reads() {
+		access, ops = access|unix.R_OK, append(ops, fsrules.Read)
+	}
+	byKernel := !o.mustNotProceed
+	for _, op := range ops {
+		d := o.judge(op, f)
+		if d.Review == fsrules.ReviewWriter && o.mayWritePointer() {
+			d = fsrules.Decision{Allowed: true}
+		}
+		if d.Allowed && !o.reachable(f, op) {
+			d = fsrules.Decision{}
+		}
+		if !d.Allowed {
+			return o.Deny(d, op, f, f.Permits(access))
+		}
+		byKernel = byKernel && d.ByKernel
+	}
+	if o.sandbox.TookCapability(unix.CAP_DAC_OVERRIDE) && errors.Is(f.Permits(access), unix.EACCES) {
+		o.NoteFileCapability(ops[0], f.Path, unix.EACCES)
+		return trap.Result(unix.EACCES)
+	}
+	if o.writes() && f.isSetID() && f.Permits(access) == nil {
+		if err := o.clearSetID(f); err != nil {
+			return trap.Result(err)
+		}
+	}
+	o.command.written.add(o.command, f.Path, &f.Stat, o.writes(), o.Call)
+	if o.has(unix.O_TRUNC) {
+		o.command.written.emptied(f.Path)
+	}
+	if f.Path == accountsFile && !o.writes() && ignoresHome(o.Binary()) {
+		return o.hand(o.accounts(f))
+	}
+	if f.isDevice(ttyAuxMajor, ttyMinor) && o.command.streams.terminal != nil {
+		byKernel = false
+	}
+	if byKernel {
+		return trap.Proceed()
+	}
+	return o.reopen(f)
+}

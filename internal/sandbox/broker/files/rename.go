@@ -1,0 +1,144 @@
+package files
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
+)
+
+// These calls give a file a new name. As with those that make one, Landlock
+// refuses them all, and we carry out what the policy allows.
+
+// crossesMounts reports whether the kernel would answer EXDEV in any case.
+func crossesMounts(from, to *File) bool {
+	var a, b unix.Statx_t
+	return unix.Statx(from.FD, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &a) == nil &&
+		unix.Statx(to.FD, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &b) == nil && a.Mnt_id != b.Mnt_id
+}
+
+// renaming is one rename call, after its paths have been resolved.
+type renaming struct {
+	*Call
+	from, to entry
+	flags    uint
+}
+
+func (c *Call) Rename(fromPath, toPath PathArgument, flags uint) trap.Reply {
+	from, err := c.findEntry(fromPath)
+	if err != nil {
+		return c.Leave(fsrules.Rename, err)
+	}
+	to, err := c.findEntry(toPath)
+	if err != nil {
+		return c.Leave(fsrules.Rename, err)
+	}
+	r := renaming{c, from, to, flags}
+	if r.failsAnyway() {
+		return trap.Proceed()
+	}
+	c.sandbox.checkGrowth(from.Path)
+	return r.judgeAndRename()
+}
+
+func (r *renaming) exchanges() bool { return r.flags&unix.RENAME_EXCHANGE != 0 }
+
+func (r *renaming) failsAnyway() bool {
+	switch {
+	case !r.from.Exists(), r.flags&unix.RENAME_WHITEOUT != 0:
+		return true
+	case r.to.Exists() && r.flags&unix.RENAME_NOREPLACE != 0:
+		return true
+	case !r.to.Exists() && r.exchanges():
+		return true
+	}
+	return crossesMounts(&r.from.Dir, &r.to.Dir)
+}
+
+func (r *renaming) judgeAndRename() trap.Reply {
+	leaving := r.judgeEntry(fsrules.Rename, &r.from)
+	arriving := r.JudgeNew(&r.to, r.from.fileType())
+	if leaving.Allowed && arriving.Review == fsrules.ReviewContent && !r.exchanges() {
+		return r.renameReviewed(&r.from, &r.to)
+	}
+	if arriving.Allowed {
+		// What has the name now loses it.
+		if replaced := r.judgeEntry(fsrules.Rename, &r.to); !replaced.Allowed {
+			arriving = replaced
+		}
+	}
+	if !leaving.Allowed {
+		if !arriving.Allowed && !arriving.Lacks().Empty() {
+			r.refuse(arriving, &r.to) // each name needs a fix of its own
+		}
+		return r.refuse(leaving, &r.from)
+	}
+	if !arriving.Allowed {
+		return r.refuse(arriving, &r.to)
+	}
+	moves := []move{{&r.from, &r.to, arriving}}
+	if r.exchanges() {
+		returning := r.JudgeNew(&r.from, r.to.fileType())
+		if !returning.Allowed {
+			return r.refuse(returning, &r.from)
+		}
+		moves = append(moves, move{&r.to, &r.from, returning})
+	}
+	return r.judgeContentsAndRename(moves)
+}
+
+// move is one file's change of name. An exchange has two.
+type move struct {
+	from, to *entry
+	arriving fsrules.Decision
+}
+
+// judgeContentsAndRename judges what comes along with moves whose names are allowed.
+func (r *renaming) judgeContentsAndRename(moves []move) trap.Reply {
+	mustCopy := false
+	for _, m := range moves {
+		if !m.from.Is(unix.S_IFDIR) {
+			continue
+		}
+		d, mayCopy := r.sandbox.Rules.DecideTreeMove(m.from.Path, m.to.Path)
+		if !d.Allowed && !mayCopy {
+			return r.refuse(d, m.from)
+		}
+		mustCopy = mustCopy || mayCopy
+	}
+	if mustCopy {
+		return trap.Result(unix.EXDEV)
+	}
+	for _, m := range moves {
+		if err := r.Admit(m.arriving, m.to); err != nil {
+			return trap.Result(err)
+		}
+	}
+	return r.change(r.carryOut, &r.from, &r.to)
+}
+
+func (r *renaming) refuse(d fsrules.Decision, e *entry) trap.Reply {
+	ordinary := r.from.MayChange(r.sandbox.UID)
+	if ordinary == nil {
+		ordinary = r.to.MayChange(r.sandbox.UID)
+	}
+	return r.Deny(d, fsrules.Rename, &e.File, ordinary)
+}
+
+func (r *renaming) carryOut() error {
+	flags := r.flags
+	if r.to.tmpEntry == r.to.Path && !r.to.Exists() {
+		flags |= unix.RENAME_NOREPLACE // another program may have taken the name meanwhile
+	}
+	rename := func() error {
+		return unix.Renameat2(r.from.Dir.FD, r.from.Name+r.from.slash, r.to.Dir.FD, r.to.Name+r.to.slash, flags)
+	}
+	var err error
+	if r.exchanges() {
+		err = rename()
+	} else {
+		err = r.removing(&r.to, rename)
+	}
+	r.NoteFileCapability(fsrules.Rename, r.from.Path, err)
+	return err
+}

@@ -1,0 +1,154 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/internal/base/proc"
+	"github.com/sandboxd/sandboxd/internal/events"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
+)
+
+// These calls name their target in a register, so they may proceed once it is
+// known to be a member.
+
+// onMember lets a call on one process proceed if that is in the sandbox.
+// record says whether refusing it is worth a violation.
+func (c *Call) onMember(pid int, operation string, record bool) trap.Reply {
+	if c.IsMember(pid) {
+		return trap.Proceed()
+	}
+	// This thread has the tool's identity, so the kernel's answer to it is what
+	// ordinary permissions would say. Signal 0 delivers nothing.
+	if _, _, errno := unix.RawSyscall(unix.SYS_TKILL, uintptr(pid), 0, 0); errno != 0 {
+		return trap.Result(errno)
+	}
+	// A member that has just been reaped shows neither as one nor as gone.
+	if stat, err := proc.ReadStat(pid); err != nil || stat.Parent == 0 && pid > 2 {
+		return trap.Result(unix.ESRCH)
+	}
+	if record {
+		c.reportOutsider(operation, "pid "+strconv.Itoa(pid))
+	}
+	return trap.Result(unix.EPERM)
+}
+
+func (c *Call) reportOutsider(operation, target string) {
+	c.Report(events.Verdict{Attempt: events.Outsider{Operation: operation, Target: target},
+		Reason: fmt.Sprintf("A tool may signal or adjust only the processes that it started, and %s reaches others.", target)})
+}
+
+// SignalOne does not record signal 0, which only asks if a process exists.
+func (c *Call) SignalOne(pid, sig int) trap.Reply {
+	if pid <= 0 {
+		return trap.Result(unix.EINVAL)
+	}
+	return c.onMember(pid, "signal", sig != 0)
+}
+
+func (c *Call) Kill(pid, sig int) trap.Reply {
+	if pid > 0 {
+		return c.SignalOne(pid, sig)
+	}
+	group, caller := -pid, c.PID()
+	if pid == 0 {
+		stat, err := proc.ReadStat(caller)
+		if err != nil {
+			return trap.Result(unix.ESRCH)
+		}
+		group = stat.Group
+	}
+	var members []int
+	c.sandbox.Members.Walk(func(member int) {
+		if stat, err := proc.ReadStat(member); err == nil && (pid == -1 && member != caller || pid != -1 && stat.Group == group) {
+			members = append(members, member)
+		}
+	})
+	if pid == -1 && sig != 0 {
+		c.reportOutsider("signal", "every process")
+	}
+	switch {
+	case len(members) == 0 && pid != -1:
+		// The walk can miss a process that is being reparented.
+		if leader := c.onMember(group, "signal", sig != 0); leader.Errno == unix.EPERM || !c.sandbox.KernelJudgesSignals && leader.Errno != 0 {
+			return leader
+		}
+		fallthrough
+	case pid != -1:
+		if c.sandbox.KernelJudgesSignals {
+			return trap.Proceed() // Landlock spares the outsiders in the group
+		}
+	}
+	return c.signalEach(members, unix.Signal(sig))
+}
+
+// signalEach stands in for a signal to a group, which may hold outsiders.
+func (c *Call) signalEach(members []int, sig unix.Signal) trap.Reply {
+	r := trap.Result(unix.ESRCH)
+	if !c.StillWaits() {
+		return r
+	}
+	caller, self := c.PID(), false
+	for _, member := range members {
+		if member == caller {
+			self = true
+		} else if err := c.sandbox.Members.Signal(member, sig); !errors.Is(err, unix.ESRCH) {
+			r = trap.Result(err)
+		}
+	}
+	if self {
+		// Before Linux 5.19 a signal would restart the call, again and again.
+		if c.sandbox.HoldsSignals {
+			return trap.Result(c.sandbox.Members.Signal(caller, sig))
+		}
+		c.Finish(trap.Result(nil))
+		_ = c.sandbox.Members.Signal(caller, sig)
+		return trap.Answered()
+	}
+	return r
+}
+
+func (c *Call) SignalPidfd(fd, sig int) trap.Reply {
+	info, err := proc.Read(c.TID(), "fdinfo/"+strconv.Itoa(fd))
+	if err != nil {
+		return trap.Result(unix.EBADF)
+	}
+	pid, ok := info.Number("Pid", 10)
+	r := trap.Result(unix.ESRCH)
+	if ok {
+		r = c.SignalOne(int(pid), sig)
+	}
+	switch {
+	case c.sandbox.KernelJudgesSignals:
+		return trap.Proceed()
+	case !r.Proceeds():
+		return r
+	}
+	// The descriptor could be swapped for an outsider's, so signal by our own.
+	return c.signalEach([]int{int(pid)}, unix.Signal(sig))
+}
+
+// SetOwner judges F_SETOWN, which picks who gets SIGIO or any other signal.
+func (c *Call) SetOwner(owner int) trap.Reply {
+	if owner < 0 && !c.sandbox.KernelJudgesSignals {
+		c.reportOutsider("signal", "process group "+strconv.Itoa(-owner))
+		return trap.Result(unix.EPERM)
+	}
+	if owner <= 0 {
+		return trap.Proceed()
+	}
+	return c.onMember(owner, "signal", true)
+}
+
+// SignalOnInput judges O_ASYNC. On a terminal it makes the foreground job the
+// owner, outsiders and all, and the descriptor could be swapped after any check.
+func (c *Call) SignalOnInput() trap.Reply {
+	if !c.command.sharesTerminal {
+		return trap.Proceed()
+	}
+	c.reportOutsider("signal", "the terminal's foreground job")
+	return trap.Result(unix.EPERM)
+}

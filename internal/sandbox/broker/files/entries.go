@@ -156,13 +156,18 @@ func (c *Call) Unlink(a PathArgument, flags int) trap.Reply {
 	}, &e)
 }
 
-// change performs an action that alters the given entries.
-func (c *Call) change(act func() error, entries ...*entry) trap.Reply {
+// change performs an action that takes one entry's name away, and gives a file to
+// the others. vacated may be nil.
+func (c *Call) change(act func() error, vacated *entry, filled ...*entry) trap.Reply {
 	r := c.Perform(act)
-	if r.Errno == 0 {
-		for _, e := range entries {
-			c.noteEntry(e)
-		}
+	if r.Errno != 0 {
+		return r
+	}
+	if vacated != nil {
+		c.noteVacated(vacated)
+	}
+	for _, e := range filled {
+		c.noteEntry(e)
 	}
 	return r
 }

@@ -44,7 +44,7 @@ func (c *Call) Link(fromPath, toPath PathArgument, flags int) trap.Reply {
 			c.NoteFileCapability(fsrules.Create, to.Path, c.mayLink(&from, &to))
 		}
 		return err
-	}, &to)
+	}, nil, &to)
 }
 
 // mayLink is what ordinary permissions say of a hard link.

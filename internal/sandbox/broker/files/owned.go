@@ -111,14 +111,31 @@ func (c *Call) adoptPty(master int) error {
 	return nil
 }
 
-// noteEntry is called once the sandbox has made or removed an entry. In the
-// directories that the host shares, that decides whose the entry is.
+// noteEntry is called once the sandbox has made an entry. In the directories that
+// the host shares, that decides whose the entry is.
 func (c *Call) noteEntry(e *entry) {
 	c.noteTmpEntry(e)
-	if path.Dir(e.Path) != scratch.SharedDir || c.sandbox.Rules.Decide(fsrules.Create, e.Path).Allowed {
+	if !c.isSharedMemory(e) {
 		return
 	}
 	var stat unix.Stat_t
 	_ = unix.Fstatat(e.Dir.FD, e.Name, &stat, unix.AT_SYMLINK_NOFOLLOW) // absent: inode 0
 	c.sandbox.Ledger.UpdateShared(e.Name, stat.Ino)
+}
+
+// noteVacated is called once the sandbox has given up a name. It must not look at
+// what has the name by now: that could be another program's file, which the tool
+// would then own.
+func (c *Call) noteVacated(e *entry) {
+	if e.tmpEntry == e.Path {
+		c.sandbox.Tmp.Forget(e.Path)
+	}
+	if c.isSharedMemory(e) {
+		c.sandbox.Ledger.UpdateShared(e.Name, 0)
+	}
+}
+
+// isSharedMemory reports whether only ownership can give the tool an entry of /dev/shm.
+func (c *Call) isSharedMemory(e *entry) bool {
+	return path.Dir(e.Path) == scratch.SharedDir && !c.sandbox.Rules.Decide(fsrules.Create, e.Path).Allowed
 }

@@ -114,6 +114,11 @@ func (r *renaming) judgeContentsAndRename(moves []move) trap.Reply {
 			return trap.Result(err)
 		}
 	}
+	// Between two names of one file, a rename does nothing.
+	sameFile := r.to.Exists() && InodeOf(&r.from.Stat) == InodeOf(&r.to.Stat)
+	if r.exchanges() || sameFile {
+		return r.change(r.carryOut, nil, &r.from, &r.to)
+	}
 	return r.change(r.carryOut, &r.from, &r.to)
 }
 

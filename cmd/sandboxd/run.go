@@ -123,7 +123,10 @@ func dieOfInterrupt() {
 
 func (f *runFlags) prepare(cmd *cobra.Command) (err error) {
 	spec := &f.spec
-	spec.Dedicated, spec.Stdin, spec.Stdout, spec.Stderr = true, os.Stdin, os.Stdout, os.Stderr
+	spec.Dedicated = true
+	spec.Stdin = os.Stdin
+	spec.Stdout = os.Stdout
+	spec.Stderr = os.Stderr
 	if err := refuseEmpty(cmd, "records", "workdir", "cgroup-parent"); err != nil {
 		return err
 	}
@@ -134,11 +137,13 @@ func (f *runFlags) prepare(cmd *cobra.Command) (err error) {
 		}
 		spec.Records = file
 	}
-	if spec.Hosts, err = parseHosts(f.hosts); err != nil {
+	spec.Hosts, err = parseHosts(f.hosts)
+	if err != nil {
 		return err
 	}
 	load := func() (*policies.Policy, error) { return f.loadWithLimits(cmd) }
-	if spec.Policy, err = load(); err != nil {
+	spec.Policy, err = load()
+	if err != nil {
 		return err
 	}
 	if f.reload {
@@ -168,12 +173,14 @@ func (f *runFlags) loadWithLimits(cmd *cobra.Command) (*policies.Policy, error) 
 	}
 	limits := &policy.Limits
 	if cmd.Flags().Changed("timeout") {
-		if limits.Timeout, err = policies.ParseDuration(f.timeout); err != nil {
+		limits.Timeout, err = policies.ParseDuration(f.timeout)
+		if err != nil {
 			return nil, fmt.Errorf("--timeout: %w", err)
 		}
 	}
 	if cmd.Flags().Changed("memory") {
-		if limits.Memory, err = policies.ParseSize(f.memory); err != nil {
+		limits.Memory, err = policies.ParseSize(f.memory)
+		if err != nil {
 			return nil, fmt.Errorf("--memory: %w", err)
 		}
 	}

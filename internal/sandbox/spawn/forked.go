@@ -97,7 +97,8 @@ func exit(status uintptr) {
 //go:nosplit
 //go:norace
 func (p *plan) tell(fd uintptr, kind, value int32) {
-	p.message.kind, p.message.value = kind, value
+	p.message.kind = kind
+	p.message.value = value
 	_, _ = call(unix.SYS_WRITE, fd, uintptr(unsafe.Pointer(&p.message)), unsafe.Sizeof(p.message), 0)
 }
 
@@ -233,8 +234,8 @@ func (p *plan) guardFirstProcess() {
 //go:nosplit
 //go:norace
 func (p *plan) guard(tool uintptr) {
-	p.poll[0].Fd, p.poll[0].Events = int32(p.control), unix.POLLIN
-	p.poll[1].Fd, p.poll[1].Events = p.signals, unix.POLLIN
+	p.poll[0] = unix.PollFd{Fd: int32(p.control), Events: unix.POLLIN}
+	p.poll[1] = unix.PollFd{Fd: p.signals, Events: unix.POLLIN}
 	for {
 		_, _ = call(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&p.poll)), 2, 0, 0)
 		if p.poll[0].Revents != 0 {

@@ -182,20 +182,3 @@ func (m *model) leadsTo(p string) *exception {
 	}
 	return nil
 }
-
-// changedBy returns an exception that would cover less, or else more, of a
-// directory's contents after it moved.
-func (m *model) changedBy(from, to string) (changed *exception, coversLess bool) {
-	for i := range m.exceptions {
-		e := &m.exceptions[i]
-		before := e.walk(from)
-		after := e.walk(to)
-		if withinFold(e.base, from) || before&^after != 0 {
-			return e, true
-		}
-		if withinFold(e.base, to) || before != after {
-			changed = e
-		}
-	}
-	return changed, false
-}

@@ -150,16 +150,3 @@ func (r *Rules) JudgeContent(p string, before, after []byte) error {
 	}
 	return judgeCopy(original, after)
 }
-
-// mustCopyTree reports whether a directory, moved whole, could bring unjudged
-// files to where they would be run.
-func (r *Rules) mustCopyTree(from, to string) bool {
-	defer r.namedPlaces.forget() // a repository may be about to move
-	if r.liftsRepository(to) {
-		return false
-	}
-	if isDotGit(to) && !isDotGit(from) || r.movesWorkTree(from, to) {
-		return true
-	}
-	return !r.lifted(to) && r.bringsSettings(from, to)
-}

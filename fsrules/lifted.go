@@ -40,14 +40,6 @@ func (m *model) lifted(p string) bool {
 	return slices.ContainsFunc(m.lifts, func(lift pattern) bool { return lift.matches(p) })
 }
 
-// changesLifted reports whether moving a directory could carry a protected file
-// to an excepted name, or back from one after it was changed there.
-func (m *model) changesLifted(from, to string) bool {
-	return slices.ContainsFunc(m.lifts, func(lift pattern) bool {
-		return lift.walk(from) != lift.walk(to) || withinFold(lift.base, from) || withinFold(lift.base, to)
-	})
-}
-
 // liftsRepository reports whether p is covered by an exception that is meant for
 // a repository: it names a part of one, or lets the whole workdir through.
 func (m *model) liftsRepository(p string) bool {

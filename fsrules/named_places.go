@@ -1,11 +1,8 @@
 package fsrules
 
 import (
-	"io/fs"
 	"iter"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -213,34 +210,6 @@ func (r *Rules) placesOfConfig(files []string, worktree string) []namedPlace {
 		named = append(named, linkedHooks(dir)...)
 	}
 	return resolvePlaces(named, namedByGit)
-}
-
-// hookPaths returns what to protect for a configured directory of hooks.
-func hookPaths(dir, worktree string) []string {
-	if paths.Within(worktree, Resolve(dir)) {
-		// The project itself must stay writable.
-		var hooks []string
-		for name := range strings.FieldsSeq(hookNames) {
-			hooks = append(hooks, dir+"/"+name)
-		}
-		return hooks
-	}
-	// Husky's hooks, in .husky/_, run the scripts of the same name beside it.
-	if filepath.Base(dir) == "_" && parent(dir) != worktree {
-		return []string{parent(dir)}
-	}
-	return []string{dir}
-}
-
-func linkedHooks(dir string) []string {
-	entries, _ := hookEntries(dir) // what git cannot list, it does not run
-	var links []string
-	for _, entry := range entries {
-		if entry.Type()&fs.ModeSymlink != 0 && isHook(entry.Name(), wholeRepository) {
-			links = append(links, dir+"/"+entry.Name())
-		}
-	}
-	return links
 }
 
 func resolvePlaces(names []string, danger danger) []namedPlace {

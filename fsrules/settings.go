@@ -1,11 +1,7 @@
 package fsrules
 
 import (
-	"errors"
-	"io"
-	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -17,9 +13,6 @@ import (
 // At the top of a granted tree, a harness's whole directory is protected.
 // Further down only its settings files are, and a tool may still make and remove
 // exact copies of the workdir's, as git worktree and cp do.
-
-// maxMovedEntries bounds the look into a directory that is moved into a project.
-const maxMovedEntries = 50_000
 
 func isSettingsDir(name string) bool {
 	return isAmong(name, ".claude", ".codex", ".gemini", ".sandboxd")
@@ -151,40 +144,4 @@ func (r *Rules) linkedSettings() []string {
 		}
 	}
 	return targets
-}
-
-// bringsSettings reports whether a directory that enters a project from outside
-// could hold settings.
-func (r *Rules) bringsSettings(from, to string) bool {
-	target := r.covering(to)
-	if !inProject(to, target) {
-		return false
-	}
-	// In a project they have been judged already, but as nested ones.
-	if inProject(from, r.covering(from)) && to != target.top {
-		return false
-	}
-	budget := maxMovedEntries
-	return holdsSettings(from, &budget)
-}
-
-// holdsSettings errs towards yes.
-func holdsSettings(dir string, budget *int) bool {
-	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
-	if err != nil {
-		return true
-	}
-	entries, err := file.ReadDir(*budget)
-	file.Close()
-	*budget -= len(entries)
-	if *budget <= 0 || err != nil && !errors.Is(err, io.EOF) {
-		return true
-	}
-	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
-		name := entry.Name()
-		if isSettingsDir(name) || isLoneSettingsFile(name) {
-			return true
-		}
-		return entry.IsDir() && !holdsDependencies(name) && holdsSettings(dir+"/"+name, budget)
-	})
 }

@@ -19,6 +19,8 @@ const (
 	lineFormat = "%s %q %d\n"
 	// maxShared is how many entries one run may have in SharedDir at a time.
 	maxShared = 65536
+	// spareLines keeps a small ledger from being rewritten again and again.
+	spareLines = 1024
 )
 
 // Ledger lists a run's cgroups and its entries in SharedDir. It is not safe
@@ -33,7 +35,8 @@ type Ledger struct {
 
 // note is best effort: the ledger matters only if the supervisor is killed.
 func (l *Ledger) note(kind, name string, inode uint64) {
-	if l.lines++; l.file == nil {
+	l.lines++
+	if l.file == nil {
 		l.file, _ = os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	}
 	fmt.Fprintf(l.file, lineFormat, kind, name, inode)
@@ -56,7 +59,9 @@ func sharedInode(name string) (uint64, bool) {
 // MayUseShared reports whether a name in SharedDir is this run's, or is free.
 func (l *Ledger) MayUseShared(name string) (own, free bool) {
 	inode, exists := sharedInode(name)
-	return exists && l.shared[name] == inode, !exists && len(l.shared) < maxShared
+	own = exists && l.shared[name] == inode
+	free = !exists && len(l.shared) < maxShared
+	return own, free
 }
 
 // UpdateShared is called after the run has made or removed a name in SharedDir.
@@ -68,41 +73,69 @@ func (l *Ledger) UpdateShared(name string, inode uint64) {
 	}
 	l.shared[name] = inode
 	l.note("shared", name, inode)
-	if l.lines > 2*len(l.shared)+1024 && l.file.Truncate(0) == nil {
-		cgroups := l.cgroups
-		l.lines, l.cgroups = 0, nil
-		l.AddCgroups(cgroups)
-		for name, inode := range l.shared {
-			l.note("shared", name, inode)
-		}
+	if l.lines > 2*len(l.shared)+spareLines {
+		l.rewrite()
 	}
 }
 
-func removeShared(entries map[string]uint64) error {
-	var errs []error
-	for name, inode := range entries {
-		if now, exists := sharedInode(name); exists && now == inode && filepath.IsLocal(name) {
-			errs = append(errs, removeTree(filepath.Join(SharedDir, name)))
+// rewrite drops the lines about entries that have gone.
+func (l *Ledger) rewrite() {
+	if l.file.Truncate(0) != nil {
+		return
+	}
+	l.lines = 0
+	for _, path := range l.cgroups {
+		l.note("cgroup", path, 0)
+	}
+	for name, inode := range l.shared {
+		l.note("shared", name, inode)
+	}
+}
+
+func ledgerIn(runDir string) string { return runDir + "/ledger" }
+
+func readLedger(runDir string) (cgroups []string, shared map[string]uint64) {
+	text, _ := os.ReadFile(ledgerIn(runDir)) // absent: nothing was made yet
+	shared = map[string]uint64{}
+	for line := range strings.Lines(string(text)) {
+		var kind, name string
+		var inode uint64
+		_, err := fmt.Sscanf(line, lineFormat, &kind, &name, &inode)
+		if err != nil {
+			continue // torn by a crash
 		}
+		if kind == "cgroup" {
+			cgroups = append(cgroups, name)
+		} else {
+			shared[name] = inode
+		}
+	}
+	return cgroups, shared
+}
+
+// stillOwn returns the paths of the entries whose names have not since passed
+// to another program's file.
+func stillOwn(shared map[string]uint64) []string {
+	var paths []string
+	for name, inode := range shared {
+		now, exists := sharedInode(name)
+		if exists && now == inode && filepath.IsLocal(name) {
+			paths = append(paths, filepath.Join(SharedDir, name))
+		}
+	}
+	return paths
+}
+
+func removeShared(shared map[string]uint64) error {
+	var errs []error
+	for _, path := range stillOwn(shared) {
+		errs = append(errs, removeTree(path))
 	}
 	return errors.Join(errs...)
 }
 
-// settle removes what the ledger in dir lists.
-func settle(dir string) error {
-	text, _ := os.ReadFile(dir + "/ledger") // absent: nothing was made yet
-	var cgroups []string
-	shared := map[string]uint64{}
-	for line := range strings.Lines(string(text)) {
-		var kind, name string
-		var inode uint64
-		switch _, err := fmt.Sscanf(line, lineFormat, &kind, &name, &inode); {
-		case err != nil: // torn by the crash
-		case kind == "cgroup":
-			cgroups = append(cgroups, name)
-		default:
-			shared[name] = inode
-		}
-	}
+// removeListed removes what a run's ledger lists.
+func removeListed(runDir string) error {
+	cgroups, shared := readLedger(runDir)
 	return errors.Join(cgroup.Remove(cgroups), removeShared(shared))
 }

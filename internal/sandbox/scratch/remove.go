@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -82,7 +81,7 @@ func openToEmpty(parent int, name string) (*os.File, error) {
 		return nil, err
 	}
 	defer unix.Close(held)
-	link := "/proc/self/fd/" + strconv.Itoa(held)
+	link := linkTo(held)
 	_ = unix.Chmod(link, 0o700) // if it was needed, the open says so
 	return os.Open(link)
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -81,28 +80,34 @@ func (s *Spares) fd() int { return int(s.home.Fd()) }
 // stock replaces the spares that earlier runs used, and opens them all.
 func (s *Spares) stock(granted map[FileID]bool) []int {
 	var fds []int
-	for n := range spareDirs + spareFiles {
-		name, kind := "dir-"+strconv.Itoa(n), uint16(unix.S_IFDIR)
-		if n >= spareDirs {
-			name, kind = "file-"+strconv.Itoa(n), unix.S_IFREG
-		}
-		fd, id, err := s.open(name, kind)
-		if err != nil {
-			s.replace(name, kind)
-			fd, id, err = s.open(name, kind)
-		}
-		if err != nil {
-			continue
-		}
-		granted[id] = true
-		fds = append(fds, fd)
-		if kind == unix.S_IFDIR {
+	for n := range spareDirs {
+		name := "dir-" + strconv.Itoa(n)
+		fd, id, err := s.openFresh(name, unix.S_IFDIR)
+		if err == nil {
+			granted[id] = true
+			fds = append(fds, fd)
 			s.dirs = append(s.dirs, name)
-		} else {
+		}
+	}
+	for n := range spareFiles {
+		name := "file-" + strconv.Itoa(spareDirs+n)
+		fd, id, err := s.openFresh(name, unix.S_IFREG)
+		if err == nil {
+			granted[id] = true
+			fds = append(fds, fd)
 			s.files = append(s.files, &spareFile{name: name, id: id, lent: -1})
 		}
 	}
 	return fds
+}
+
+func (s *Spares) openFresh(name string, kind uint16) (int, FileID, error) {
+	fd, id, err := s.open(name, kind)
+	if err == nil {
+		return fd, id, nil
+	}
+	s.replace(name, kind)
+	return s.open(name, kind)
 }
 
 var errUsedSpare = errors.New("the spare is not as it was made")
@@ -114,7 +119,8 @@ func (s *Spares) open(name string, kind uint16) (int, FileID, error) {
 	}
 	id, stat, err := describe(fd, "")
 	// A killed run can leave a used file, perhaps with a second name elsewhere.
-	if err != nil || stat.Mode&unix.S_IFMT != kind || kind == unix.S_IFREG && (stat.Size > 0 || stat.Nlink > 1) {
+	wasUsed := kind == unix.S_IFREG && (stat.Size > 0 || stat.Nlink > 1)
+	if err != nil || stat.Mode&unix.S_IFMT != kind || wasUsed {
 		unix.Close(fd)
 		return -1, FileID{}, errUsedSpare
 	}
@@ -141,9 +147,7 @@ func (s *Spares) Mkdir(dir int, name string, mode uint32) bool {
 		return false
 	}
 	spare := s.dirs[0]
-	// Moving a directory needs leave to write to it, which most modes give.
-	err := errors.Join(unix.Fchmodat(s.fd(), spare, mode, 0), unix.UtimesNanoAt(s.fd(), spare, nil, 0))
-	if err != nil || unix.Renameat2(s.fd(), spare, dir, name, unix.RENAME_NOREPLACE) != nil {
+	if s.moveDir(spare, dir, name, mode) != nil {
 		_ = unix.Fchmodat(s.fd(), spare, 0o700, 0)
 		return false
 	}
@@ -151,103 +155,15 @@ func (s *Spares) Mkdir(dir int, name string, mode uint32) bool {
 	return true
 }
 
-// ErrNoSpare means that every spare file is in use.
-var ErrNoSpare = errors.New("no spare file is left")
-
-// Lend has fill write a spare file, and moves that to name in dir.
-func (s *Spares) Lend(dir int, name string, fill func(fd int) error) error {
-	for i, spare := range s.files {
-		if spare.lent >= 0 {
-			continue
-		}
-		held, err := unix.Openat(s.fd(), spare.name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-		if err != nil {
-			continue
-		}
-		// A file that came back may still be running.
-		if unix.Chmod(linkTo(held), 0o600) != nil || !IsIdle(held) {
-			unix.Close(held)
-			continue
-		}
-		spare.used = true
-		err = overwrite(held, fill)
-		if err == nil {
-			err = unix.Renameat(s.fd(), spare.name, dir, name)
-		}
-		if err != nil {
-			unix.Close(held)
-			return err
-		}
-		spare.lent = held
-		s.files = append(slices.Delete(s.files, i, i+1), spare)
-		return nil
-	}
-	return ErrNoSpare
-}
-
-func linkTo(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
-
-func overwrite(held int, fill func(fd int) error) error {
-	fd, err := unix.Open(linkTo(held), unix.O_WRONLY|unix.O_TRUNC|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err != nil {
+func (s *Spares) moveDir(spare string, dir int, name string, mode uint32) error {
+	if err := unix.Fchmodat(s.fd(), spare, mode, 0); err != nil {
 		return err
 	}
-	defer unix.Close(fd)
-	return fill(fd)
-}
-
-// IsIdle reports whether a file has one name, and nobody has it open, mapped or
-// running. The kernel grants a write lease on no other.
-func IsIdle(held int) bool {
-	var stat unix.Stat_t
-	if unix.Fstat(held, &stat) != nil || stat.Nlink != 1 {
-		return false
-	}
-	fd, err := unix.Open(linkTo(held), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(fd)
-	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_WRLCK)
-	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK) // a fork may hold a copy past the close
-	return err == nil
-}
-
-// Lent returns a descriptor of each spare file in use, the longest in use first.
-func (s *Spares) Lent() []int {
-	var fds []int
-	for _, spare := range s.files {
-		if spare.lent >= 0 {
-			fds = append(fds, spare.lent)
-		}
-	}
-	return fds
-}
-
-// TakeBack calls remove, which takes a file's name away. If the file is a spare,
-// it is kept for another program, so that a tool can rebuild one without end.
-func (s *Spares) TakeBack(id FileID, remove func() error) error {
-	if s == nil {
-		return remove()
-	}
-	i := slices.IndexFunc(s.files, func(spare *spareFile) bool { return spare.lent >= 0 && spare.id == id })
-	if i < 0 {
-		return remove()
-	}
-	spare := s.files[i]
-	if unix.Linkat(unix.AT_FDCWD, linkTo(spare.lent), s.fd(), spare.name, unix.AT_SYMLINK_FOLLOW) != nil {
-		return remove()
-	}
-	err := remove()
-	var stat unix.Stat_t
-	// If the tool gave it another name, it is still the tool's.
-	if err != nil || unix.Fstat(spare.lent, &stat) != nil || stat.Nlink != 1 {
-		_ = unix.Unlinkat(s.fd(), spare.name, 0)
+	if err := unix.UtimesNanoAt(s.fd(), spare, nil, 0); err != nil {
 		return err
 	}
-	unix.Close(spare.lent)
-	spare.lent = -1
-	return nil
+	// Moving a directory needs leave to write to it, which most modes give.
+	return unix.Renameat2(s.fd(), spare, dir, name, unix.RENAME_NOREPLACE)
 }
 
 func (s *Spares) close() {

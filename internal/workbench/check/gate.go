@@ -52,10 +52,12 @@ func (c *Checker) checkCall(q policies.Question) (records.Answer, error) {
 	switch tool := c.plan.Policy.Tool(q.Tool); {
 	case q.Server != "": // only its rules are ours
 	case action.Listing && tool != nil:
-		action.Args, action.Capabilities = nil, tool.Capabilities
+		action.Args = nil
+		action.Capabilities = tool.Capabilities
 	default:
 		var v toolrules.Verdict
-		if action, v = g.Prepare(q.Tool, action.Args); v.Decision == records.Deny {
+		action, v = g.Prepare(q.Tool, action.Args)
+		if v.Decision == records.Deny {
 			return answerOf(v, action.Target()), nil
 		}
 		return c.checkNamedTool(answerOf(g.Judge(gate.Attempt{Action: action}), action.Target()), &sandbox.Call{Tool: q.Tool, Args: []byte(q.Args)})
@@ -79,7 +81,8 @@ func (c *Checker) checkURL(q policies.Question) (records.Answer, error) {
 	answer := records.Answer{Decision: v.Decision, Policies: []string{}, Reason: cmp.Or(v.Reason, "The request calls no tool."),
 		Target: net.JoinHostPort(host.String(), strconv.Itoa(int(port))) + v.Path}
 	if v.Passes() && (v.Governed == nil || q.Server != "" && q.Server != v.Governed.Server) {
-		answer.Decision, answer.Reason = records.Deny, foreignURL+cmp.Or(q.Server, "any server")+"."
+		answer.Decision = records.Deny
+		answer.Reason = foreignURL + cmp.Or(q.Server, "any server") + "."
 	}
 	return c.judge(answer, gate.RequestActions(conn, v, u.RawQuery)...)
 }

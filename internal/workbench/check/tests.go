@@ -37,7 +37,8 @@ func (c *Checker) Test(checks *policies.Checks) (all TestResults, err error) {
 				err = fmt.Errorf("%s: %w", check.Source, failure)
 			}
 			o := TestResult{Answer: answer, Name: check.Name, Source: check.Source, Expect: records.Decision(check.Expect)}
-			if o.Passed = o.Expect == "" || o.Expect == o.Decision; !o.Passed {
+			o.Passed = o.Expect == "" || o.Expect == o.Decision
+			if !o.Passed {
 				all.Failed++
 			}
 			results = append(results, o)

@@ -141,10 +141,12 @@ func phrase(words ...string) string {
 }
 
 func distinct[T comparable](items []T) []T {
-	kept, seen := []T{}, map[T]bool{}
+	kept := []T{}
+	seen := map[T]bool{}
 	for _, item := range items {
 		if !seen[item] {
-			kept, seen[item] = append(kept, item), true
+			kept = append(kept, item)
+			seen[item] = true
 		}
 	}
 	return kept

@@ -50,7 +50,9 @@ func (s *side) placeCallers(binaries []policies.Path) *callers {
 			patterns = []string{glob.Escape(s.resolve(p))}
 		}
 		for _, pattern := range patterns {
-			c.patterns, c.written[pattern], c.known[pattern] = append(c.patterns, pattern), p.Text, true
+			c.patterns = append(c.patterns, pattern)
+			c.written[pattern] = p.Text
+			c.known[pattern] = true
 		}
 	}
 	c.patterns = distinct(c.patterns)
@@ -79,7 +81,8 @@ func (s *side) placeEndpoints() {
 			}
 			e := &endpoint{Endpoint: spec, hosts: newHosts(spec.Host), callers: callers, ranges: ranges}
 			if e.judges() {
-				e.allow, e.deny = splitRules(spec.Allows()), splitRules(spec.DenyRules)
+				e.allow = splitRules(spec.Allows())
+				e.deny = splitRules(spec.DenyRules)
 			}
 			portless := *spec
 			portless.Ports = nil
@@ -123,7 +126,8 @@ func rangesCover(ranges []netip.Prefix, inner netip.Prefix) bool {
 	var inside []netip.Prefix
 	for _, r := range ranges {
 		if r.Overlaps(inner) {
-			if inside = append(inside, r); r.Bits() <= inner.Bits() {
+			inside = append(inside, r)
+			if r.Bits() <= inner.Bits() {
 				return true
 			}
 		}
@@ -148,7 +152,8 @@ type hosts struct {
 func newHosts(host string) hosts {
 	h := hosts{name: host, ending: host, exact: host != "" && !strings.Contains(host, "*"), local: glob.IsLocalHost(host)}
 	if glob.IsLocalhostAlias(host) {
-		h.name, h.ending = "localhost", "localhost"
+		h.name = "localhost"
+		h.ending = "localhost"
 	}
 	if !h.exact && host != "" {
 		h.wildcard, _ = glob.CompileHost(host) // checked when the policy was loaded

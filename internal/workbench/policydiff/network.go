@@ -61,7 +61,8 @@ func network(a, b *side) (changes []Change) {
 			for _, binary := range e.callers.patterns {
 				r := route{c, e, near, binary, matching(near.theirs, e, binary)}
 				for _, gain := range r.gains() {
-					gains, gainers[gain] = append(gains, gain), append(gainers[gain], e.callers.written[binary])
+					gains = append(gains, gain)
+					gainers[gain] = append(gainers[gain], e.callers.written[binary])
 				}
 			}
 		}
@@ -110,7 +111,8 @@ func filter(endpoints []*endpoint, keep func(*endpoint) bool) (kept []*endpoint)
 func (r *route) address() string { return address(r.e.Host, r.near.port) }
 
 func (r *route) gains() (changes []Change) {
-	e, port := r.e, r.near.port
+	e := r.e
+	port := r.near.port
 	opens := func(other *endpoint) bool { return other.opens(port) }
 	open := filter(r.sure, opens)
 	switch {

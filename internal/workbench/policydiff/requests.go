@@ -12,7 +12,8 @@ import (
 // requests lists what the route may send that the other policy may refuse.
 func (r *route) requests() (changes []Change) {
 	e := r.e
-	judges, sure := filter(r.near.theirs, (*endpoint).judges), filter(r.sure, (*endpoint).judges)
+	judges := filter(r.near.theirs, (*endpoint).judges)
+	sure := filter(r.sure, (*endpoint).judges)
 	if !e.judges() {
 		for _, judge := range judges {
 			if !r.keeps(judge, (*endpoint).judges) {
@@ -151,7 +152,8 @@ func (e *endpoint) laxerThan(o *endpoint) (laxer []string) {
 	}
 	if e.Protocol == policies.GraphQL && e.PersistedQueries == "allow_registered" {
 		for _, id := range slices.Sorted(maps.Keys(e.GraphQLPersistedQueries)) {
-			mine, theirs := e.GraphQLPersistedQueries[id], o.GraphQLPersistedQueries[id]
+			mine := e.GraphQLPersistedQueries[id]
+			theirs := o.GraphQLPersistedQueries[id]
 			if o.PersistedQueries != e.PersistedQueries || mine.Type != theirs.Type || mine.Name != theirs.Name ||
 				!slices.Equal(slices.Sorted(slices.Values(mine.Fields)), slices.Sorted(slices.Values(theirs.Fields))) {
 				laxer = append(laxer, "the persisted query "+id)
@@ -178,6 +180,7 @@ func (e *endpoint) sharesPaths(o *endpoint) bool {
 		}
 		return scope
 	}
-	mine, theirs := loose(e.scope()), loose(o.scope())
+	mine := loose(e.scope())
+	theirs := loose(o.scope())
 	return headsAgree(mine, theirs) && glob.MayOverlap(mine, theirs)
 }

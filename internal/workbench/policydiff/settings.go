@@ -116,7 +116,8 @@ func (s *side) passes(pattern string) bool {
 }
 
 func limits(a, b *side) []Change {
-	mine, theirs := a.Limits, b.Limits
+	mine := a.Limits
+	theirs := b.Limits
 	count := func(n int64) string { return strconv.FormatInt(n, 10) }
 	return slices.Concat(
 		limit(a, b, "timeout", mine.Timeout, theirs.Timeout, time.Duration.String),

@@ -80,7 +80,8 @@ func (s *side) readDocument() *yaml.Node {
 
 // at returns the "file:line" of a key or list item, or else the policy's name.
 func (s *side) at(keys ...string) string {
-	node, line := s.document(), 0
+	node := s.document()
+	line := 0
 	for _, key := range keys {
 		if node == nil {
 			return s.name
@@ -93,7 +94,8 @@ func (s *side) at(keys ...string) string {
 		node = nil
 		for item := range slices.Chunk(items, stride) {
 			if item[0].Value == key {
-				node, line = item[stride-1], item[0].Line
+				node = item[stride-1]
+				line = item[0].Line
 			}
 		}
 	}

@@ -76,7 +76,9 @@ func approvals(a, b *side) (changes []Change) {
 	if a.asks() < b.asks() {
 		changes = append(changes, change(b.at("approvals", "mode"), "ask less: mode", string(a.mode()), "in place of", string(b.mode())))
 	}
-	if mine, theirs := a.Approvals.Patience(), b.Approvals.Patience(); mine > theirs {
+	mine := a.Approvals.Patience()
+	theirs := b.Approvals.Patience()
+	if mine > theirs {
 		changes = append(changes, change(a.at("approvals", "wait"), "be approved within", mine.String(), "in place of", theirs.String()))
 	}
 	if theirs := b.Approvals.Classifier; theirs != nil && !slices.Equal(a.Approvals.Classifier, theirs) {

@@ -41,11 +41,15 @@ func (w Workspace) make(name string) (string, error) {
 	if !known {
 		pruneCaches(filepath.Dir(dir))
 	}
-	// Concurrent runs may all get here, and the link is made last.
-	for _, err := range [...]error{
-		mkdirPassable(filepath.Dir(dir)), mkdirPassable(dir), w.mkdir(part), os.Symlink(w.Workdir, dir+"/workdir"),
-	} {
-		if err != nil && !errors.Is(err, fs.ErrExist) {
+	// Concurrent runs may all get here. The link comes last, as it says that the rest is there.
+	steps := []func() error{
+		func() error { return mkdirPassable(filepath.Dir(dir)) },
+		func() error { return mkdirPassable(dir) },
+		func() error { return w.mkdir(part) },
+		func() error { return os.Symlink(w.Workdir, dir+"/workdir") },
+	}
+	for _, step := range steps {
+		if err := step(); err != nil && !errors.Is(err, fs.ErrExist) {
 			return "", err
 		}
 	}
@@ -70,10 +74,13 @@ func pruneCaches(all string) {
 	entries, _ := os.ReadDir(all)
 	for _, entry := range entries {
 		dir := filepath.Join(all, entry.Name())
-		if workdir, err := os.Readlink(dir + "/workdir"); err == nil {
-			if _, err := os.Lstat(workdir); errors.Is(err, fs.ErrNotExist) {
-				_ = removeTree(dir) // the next new workspace tries again
-			}
+		workdir, err := os.Readlink(dir + "/workdir")
+		if err != nil {
+			continue
+		}
+		_, err = os.Lstat(workdir)
+		if errors.Is(err, fs.ErrNotExist) {
+			_ = removeTree(dir) // the next new workspace tries again
 		}
 	}
 }

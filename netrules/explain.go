@@ -31,7 +31,8 @@ func (d Decision) explainMismatch() Decision {
 			}
 		}
 	}
-	near, why := sameHostAndPort, "the host is not listed in network_policies"
+	near := sameHostAndPort
+	why := "the host is not listed in network_policies"
 	switch {
 	case len(sameHostAndPort) > 0:
 		why = "the host and port are listed, but the binary is not; " + describeBinaries(near, c.Binary)
@@ -118,7 +119,8 @@ func proposeEndpoints(c Connection, covering []*endpoint) []policies.Endpoint {
 			break
 		}
 		spec := e.Endpoint
-		if spec.Ports = []uint16{c.Port}; e.exact.text == "" {
+		spec.Ports = []uint16{c.Port}
+		if e.exact.text == "" {
 			spec.Host = c.Host.text
 		}
 		proposed = append(proposed, spec)

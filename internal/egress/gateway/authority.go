@@ -44,7 +44,10 @@ func NewAuthority(runName string) (*Authority, error) {
 	}
 	a := &Authority{key: key, leafKey: leafKey, leaves: map[string]*tls.Certificate{}}
 	own := template("sandboxd " + runName)
-	own.IsCA, own.BasicConstraintsValid, own.MaxPathLenZero, own.KeyUsage = true, true, true, x509.KeyUsageCertSign
+	own.IsCA = true
+	own.BasicConstraintsValid = true
+	own.MaxPathLenZero = true
+	own.KeyUsage = x509.KeyUsageCertSign
 	der, err := x509.CreateCertificate(rand.Reader, own, own, &key.PublicKey, key)
 	if err == nil {
 		a.certificate, err = x509.ParseCertificate(der)
@@ -66,7 +69,8 @@ func (a *Authority) leaf(hosts ...string) (*tls.Certificate, error) {
 		return leaf, nil
 	}
 	own := template(hosts[0])
-	own.KeyUsage, own.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	own.KeyUsage = x509.KeyUsageDigitalSignature
+	own.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	for _, host := range hosts {
 		if ip := net.ParseIP(host); ip != nil {
 			own.IPAddresses = append(own.IPAddresses, ip)

@@ -36,7 +36,8 @@ func (x *exchange) addCredentials(out *http.Request, path string) {
 	out.URL.RawQuery = f.Fill(out.URL.RawQuery, url.QueryEscape)
 	for name, values := range out.Header {
 		for i, value := range values {
-			if values[i] = f.Fill(value, strings.Clone); name == "Authorization" {
+			values[i] = f.Fill(value, strings.Clone)
+			if name == "Authorization" {
 				values[i] = fillBasic(f, values[i])
 			}
 		}
@@ -82,7 +83,8 @@ func (x *exchange) fillBody(out *http.Request) {
 	if err != nil || len(body) > maxRewriteBytes {
 		// A long body passes, but no credential goes into it.
 		unbound := x.newFiller(nil)
-		if unbound.Fill(string(body), strings.Clone); unbound.Refused != "" {
+		unbound.Fill(string(body), strings.Clone)
+		if unbound.Refused != "" {
 			x.filler.Refused = unbound.Refused
 		}
 		out.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body), out.Body))
@@ -95,7 +97,9 @@ func (x *exchange) fillBody(out *http.Request) {
 		escape = url.QueryEscape
 	}
 	filled := x.filler.Fill(string(body), escape)
-	out.Body, out.ContentLength, out.TransferEncoding = io.NopCloser(strings.NewReader(filled)), int64(len(filled)), nil
+	out.Body = io.NopCloser(strings.NewReader(filled))
+	out.ContentLength = int64(len(filled))
+	out.TransferEncoding = nil
 }
 
 func (x *exchange) credentialReason() string {

@@ -64,7 +64,8 @@ func (x *exchange) deny(code string) {
 }
 
 func (x *exchange) answerDenial(code string) {
-	v, conn := x.verdict, x.link.Decision.Connection()
+	v := x.verdict
+	conn := x.link.Decision.Connection()
 	x.discardRest()
 	what := attempted{"l7", x.r.Method, v.Path, conn.Host.String(), conn.Port, conn.Binary}
 	body := denial{Error: code, Policy: v.Entry, Rule: x.r.Method + " " + v.Path, Detail: v.Reason, Protocol: "rest", attempted: what,

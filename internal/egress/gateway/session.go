@@ -129,7 +129,9 @@ func (s *Session) Serve(ctx context.Context) {
 			return
 		}
 		// net/http finds HTTP/2 by the connection's type.
-		if s.stream, s.secure = newStream(secured), true; secured.ConnectionState().NegotiatedProtocol == "h2" {
+		s.stream = newStream(secured)
+		s.secure = true
+		if secured.ConnectionState().NegotiatedProtocol == "h2" {
 			conn = secured
 		}
 	}

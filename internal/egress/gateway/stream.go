@@ -92,12 +92,14 @@ func (f *framing) scan(data []byte) {
 	for len(data) > 0 && !f.ended {
 		if f.skip > 0 {
 			n := min(f.skip, int64(len(data)))
-			f.skip, data = f.skip-n, data[n:]
+			f.skip -= n
+			data = data[n:]
 			continue
 		}
 		part, rest, complete := bytes.Cut(data, []byte("\n"))
 		// net/http refuses a longer line.
-		f.line, data = append(f.line, part[:min(len(part), 2*maxHeaderBytes-len(f.line))]...), rest
+		f.line = append(f.line, part[:min(len(part), 2*maxHeaderBytes-len(f.line))]...)
+		data = rest
 		if complete {
 			f.endLine(bytes.TrimSuffix(f.line, []byte("\r")))
 			f.line = f.line[:0]
@@ -109,15 +111,20 @@ func (f *framing) endLine(line []byte) {
 	name, value, _ := bytes.Cut(line, []byte(":"))
 	switch {
 	case !f.inHeader:
-		f.inHeader, f.unsure, f.length = len(line) > 0, bytes.HasSuffix(line, []byte("/1.0")), 0
+		f.inHeader = len(line) > 0
+		f.unsure = bytes.HasSuffix(line, []byte("/1.0"))
+		f.length = 0
 	case len(line) == 0:
 		f.requests++
-		f.inHeader, f.skip, f.ended = false, f.length, f.encoded
+		f.inHeader = false
+		f.skip = f.length
+		f.ended = f.encoded
 		if f.encoded && f.unsure {
 			f.ambiguous.Store(f.requests)
 		}
 	case line[0] == ' ' || line[0] == '\t':
-		f.encoded, f.unsure = true, true // a folded line, which could continue either header
+		f.encoded = true
+		f.unsure = true // a folded line, which could continue either header
 	case bytes.EqualFold(name, []byte("Transfer-Encoding")):
 		f.encoded = true
 	case bytes.EqualFold(name, []byte("Content-Length")):

@@ -35,7 +35,8 @@ func (x *exchange) readsFrames() bool {
 // upgraded puts the frame relay between ReverseProxy and the server.
 func (x *exchange) upgraded(response *http.Response) error {
 	server, ok := response.Body.(io.ReadWriteCloser)
-	switch x.mask(response); {
+	x.mask(response)
+	switch {
 	case !ok || !x.request.Upgrade || !strings.EqualFold(response.Header.Get("Upgrade"), "websocket"):
 		return errors.New("the server switched to a protocol other than WebSocket")
 	case !x.readsFrames():
@@ -140,7 +141,8 @@ func (m *fragments) Read(p []byte) (int, error) {
 		}
 	}
 	n, err := io.ReadAtLeast(m.from, p[:min(int64(len(p)), m.rest.Length)], 1)
-	if m.rest.Length -= int64(n); err != nil {
+	m.rest.Length -= int64(n)
+	if err != nil {
 		return n, io.ErrUnexpectedEOF
 	}
 	return n, nil
@@ -159,7 +161,8 @@ func copyFrame(to io.Writer, header ws.Header, payload io.Reader) error {
 }
 
 func (f *frames) toServer() {
-	from, state := bufio.NewReader(f.tool), ws.StateServerSide
+	from := bufio.NewReader(f.tool)
+	state := ws.StateServerSide
 	var held []byte // a text message whose placeholders are to be filled
 	var verdict netrules.Verdict
 	holding := false
@@ -180,7 +183,8 @@ func (f *frames) toServer() {
 			}
 		}
 		if header.OpCode == ws.OpText {
-			if verdict = f.judgeText(); !verdict.Passes() {
+			verdict = f.judgeText()
+			if !verdict.Passes() {
 				f.close(verdict, verdict.Reason)
 				return
 			}
@@ -201,11 +205,13 @@ func (f *frames) toServer() {
 			return
 		}
 		ws.Cipher(part, header.Mask, 0)
-		if held = append(held, part...); header.Fin {
+		held = append(held, part...)
+		if header.Fin {
 			if !f.sendFilled(verdict, held) {
 				return
 			}
-			held, holding = nil, false
+			held = nil
+			holding = false
 		}
 	}
 }
@@ -215,7 +221,8 @@ func (f *frames) judgeText() netrules.Verdict {
 	d := f.current()
 	v := d.DecideRequest(f.request)
 	if v.Passes() && v.Endpoint.Protocol == policies.WebSocket {
-		if v = d.DecideText(f.request); v.Decision == records.Warn {
+		v = d.DecideText(f.request)
+		if v.Decision == records.Warn {
 			f.link.Events(f.violation(textMethod, v))
 		}
 	}
@@ -223,7 +230,8 @@ func (f *frames) judgeText() netrules.Verdict {
 }
 
 func (f *frames) sendFilled(v netrules.Verdict, message []byte) bool {
-	filler, escape := f.newFiller(v.Credentials), strings.Clone
+	filler := f.newFiller(v.Credentials)
+	escape := strings.Clone
 	if json.Valid(message) {
 		escape = escapeJSON
 	}
@@ -249,7 +257,8 @@ func (f *frames) close(v netrules.Verdict, reason string) {
 	if v.Passes() {
 		v.Lacks = grant.Grant{}
 	}
-	v.Decision, v.Reason = records.Deny, reason
+	v.Decision = records.Deny
+	v.Reason = reason
 	f.link.Events(f.violation(textMethod, v))
 	const room = ws.MaxControlFramePayloadSize - 2
 	for len(reason) > room || !utf8.ValidString(reason) {

@@ -57,7 +57,9 @@ func (g *Gate) runClassifier(ctx context.Context, question string) ([]byte, erro
 	command := g.policy.Approvals.Classifier
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	// Not the workdir, where an interpreter would find modules that a tool wrote.
-	cmd.Dir, cmd.Stdin, cmd.WaitDelay = "/", strings.NewReader(question+"\n"), time.Second
+	cmd.Dir = "/"
+	cmd.Stdin = strings.NewReader(question + "\n")
+	cmd.WaitDelay = time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	out, err := cmd.StdoutPipe()
@@ -79,7 +81,8 @@ func parseAnswer(answer []byte) (word, reason string) {
 	if json.Unmarshal(answer, &object) != nil {
 		words := strings.Fields(string(bytes.TrimPrefix(answer, []byte("\ufeff"))))
 		if len(words) > 0 {
-			object.Decision, object.Reason = strings.TrimRight(words[0], ":.,"), strings.Join(words[1:], " ")
+			object.Decision = strings.TrimRight(words[0], ":.,")
+			object.Reason = strings.Join(words[1:], " ")
 		}
 	}
 	return strings.ToLower(object.Decision), object.Reason

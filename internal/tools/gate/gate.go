@@ -119,7 +119,9 @@ func (g *Gate) Prepare(name string, args []byte) (toolrules.Action, toolrules.Ve
 	if err != nil {
 		return a, deny(t.Source, "%s was not called: %v.", name, err)
 	}
-	a.Argv, a.Args, a.Capabilities = call.Argv, call.Args, t.Capabilities
+	a.Argv = call.Argv
+	a.Args = call.Args
+	a.Capabilities = t.Capabilities
 	return a, toolrules.Verdict{Decision: records.Allow}
 }
 

@@ -65,7 +65,8 @@ func (l *Learner) fold(paths set, write bool, covered set) set {
 		folded = false
 		for dir, n := range children {
 			if n >= foldAt && filepath.Dir(dir) != "/" && l.adviser.Unsafe(dir, write) == "" {
-				paths[dir], folded = true, true
+				paths[dir] = true
+				folded = true
 			}
 		}
 	}

@@ -90,14 +90,16 @@ func New(sources []string, workdir, task string) (*Learner, error) {
 			return nil, fmt.Errorf("the policy %q is read again beside each proposal, so it cannot be a pipe", name)
 		}
 	}
-	if workdir, err = filepath.Abs(workdir); err != nil {
+	workdir, err = filepath.Abs(workdir)
+	if err != nil {
 		return nil, err
 	}
 	home, _ := os.UserHomeDir() // without one, no path is shortened to "~/"
 	l := &Learner{sources: sources, base: base, seen: map[[5]string]bool{},
 		adviser: advice.New(base, workdir, home), workdir: fsrules.Resolve(workdir), home: fsrules.Resolve(home),
 		presets: set{}, reads: set{}, writes: set{}, programs: set{}, endpoints: map[string][]policies.Endpoint{}}
-	if l.network, err = netrules.Compile(base, workdir, home); err != nil {
+	l.network, err = netrules.Compile(base, workdir, home)
+	if err != nil {
 		return nil, err
 	}
 	l.checker, err = check.New(launcher.Spec{Policy: base, Workdir: workdir, Task: task})
@@ -164,12 +166,14 @@ func (l *Learner) add(v records.Violation) error {
 	key := [5]string{string(v.Kind), v.Operation, v.Target}
 	if v.Kind == records.Network || v.Kind == records.HTTP {
 		// Only these are granted per binary, and only the fix tells two calls to one path apart.
-		key[3], key[4] = v.Binary, v.Fix
+		key[3] = v.Binary
+		key[4] = v.Fix
 	}
 	if l.seen[key] {
 		return nil
 	}
-	if l.seen[key] = true; len(l.seen) > maxViolations {
+	l.seen[key] = true
+	if len(l.seen) > maxViolations {
 		return fmt.Errorf("there are more than %d distinct violations; start from a wider base policy", maxViolations)
 	}
 	err := l.grant(v)

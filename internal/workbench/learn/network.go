@@ -123,7 +123,8 @@ func (l *Learner) grantRequest(c netrules.Connection, r netrules.Request, record
 // grantCall is the one use of a record's fix, as nothing else says what the body
 // held. It takes one literal name from there, and binds it to the target's path.
 func (l *Learner) grantCall(c netrules.Connection, verdict netrules.Verdict, recordedFix string) error {
-	e, recorded := *verdict.Endpoint, endpointsOf(recordedFix)
+	e := *verdict.Endpoint
+	recorded := endpointsOf(recordedFix)
 	if len(recorded) != 1 || recorded[0].Protocol != e.Protocol || len(recorded[0].Rules) != 1 || !namesOneCall(e.Protocol, recorded[0].Rules[0].Allow) {
 		return refusal("Its record does not name one call.")
 	}
@@ -132,7 +133,11 @@ func (l *Learner) grantCall(c netrules.Connection, verdict netrules.Verdict, rec
 		return refusal("Its path is not a plain one within the base policy's endpoint.")
 	}
 	rule := recorded[0].Rules[0].Allow
-	e.Host, e.Ports, e.Path, e.Access, e.DenyRules = c.Host.String(), []uint16{c.Port}, verdict.Path, "", nil
+	e.Host = c.Host.String()
+	e.Ports = []uint16{c.Port}
+	e.Path = verdict.Path
+	e.Access = ""
+	e.DenyRules = nil
 	e.Rules = []policies.AllowRule{{Allow: policies.Rule{Method: rule.Method, Tool: rule.Tool, Operation: rule.Operation}}}
 	if e.MCP != nil {
 		e.MCP = &policies.MCPOptions{MaxBodyBytes: e.MCP.MaxBodyBytes, StrictToolNames: e.MCP.StrictToolNames}

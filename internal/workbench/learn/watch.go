@@ -26,11 +26,13 @@ func (l *Learner) Watch(ctx context.Context, spec launcher.Spec, runs int, start
 		if err != nil {
 			return nil, err
 		}
-		if spec.Policy, err = l.load(before); err != nil {
+		spec.Policy, err = l.load(before)
+		if err != nil {
 			return nil, err
 		}
 		// These decide only how much one run reveals.
-		spec.Policy.Watch, spec.Policy.OnViolation = policies.WatchAll, policies.Continue
+		spec.Policy.Watch = policies.WatchAll
+		spec.Policy.OnViolation = policies.Continue
 		starting(run)
 		result, errRun := launcher.Run(ctx, spec)
 		if ctx.Err() != nil {

@@ -50,7 +50,7 @@ func (c *Call) accounts(f *File) (int, error) {
 
 	fd, err := c.CloseAtEnd(unix.MemfdCreate("passwd", unix.MFD_CLOEXEC))
 	if err == nil {
-		err = unix.Fchmod(fd, 0o444) // see memfd
+		err = unix.Fchmod(fd, 0o444) // see Memfd
 	}
 	if err == nil {
 		_, err = unix.Pwrite(fd, []byte(out.String()), 0)

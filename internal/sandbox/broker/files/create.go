@@ -8,7 +8,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
 )
 
-func (o *opening) create(e *entry) trap.Reply {
+func (o *opening) create(e *Entry) trap.Reply {
 	switch {
 	case e.Exists():
 		return trap.Result(unix.EEXIST)
@@ -26,10 +26,10 @@ func (o *opening) openUnnamed(dir *File) trap.Reply {
 	if !dir.Is(unix.S_IFDIR) {
 		return o.fault(unix.ENOTDIR)
 	}
-	return o.make(&entry{File: File{FD: -1, Path: dir.Path + unnamed, via: dir.via}, Dir: *dir}, ".", 0)
+	return o.make(&Entry{File: File{FD: -1, Path: dir.Path + unnamed, via: dir.via}, Dir: *dir}, ".", 0)
 }
 
-func (o *opening) make(e *entry, name string, flags int) trap.Reply {
+func (o *opening) make(e *Entry, name string, flags int) trap.Reply {
 	d := o.JudgeNew(e, fsrules.RegularFile)
 	switch {
 	case d.Allowed:

@@ -32,7 +32,7 @@ type draft struct {
 	writer trap.Caller
 }
 
-func (o *opening) openDraft(e *entry) trap.Reply {
+func (o *opening) openDraft(e *Entry) trap.Reply {
 	if len(o.sandbox.drafts) == maxDrafts {
 		return trap.Result(unix.EMFILE)
 	}
@@ -54,7 +54,7 @@ func (o *opening) openDraft(e *entry) trap.Reply {
 	return o.hand(theirs, nil)
 }
 
-func (o *opening) makeDraft(d *draft, e *entry, mode uint32) (theirs int, err error) {
+func (o *opening) makeDraft(d *draft, e *Entry, mode uint32) (theirs int, err error) {
 	d.memory, err = unix.MemfdCreate(e.Name, unix.MFD_CLOEXEC)
 	if err != nil {
 		return -1, err
@@ -63,7 +63,7 @@ func (o *opening) makeDraft(d *draft, e *entry, mode uint32) (theirs int, err er
 	if err != nil {
 		return -1, err
 	}
-	d.mode = mode & 0o666 // see memfd
+	d.mode = mode & 0o666 // see Memfd
 	if err := unix.Fchmod(d.memory, d.mode); err != nil {
 		return -1, err
 	}
@@ -79,32 +79,32 @@ func (o *opening) makeDraft(d *draft, e *entry, mode uint32) (theirs int, err er
 }
 
 // SettleClosedDrafts is called before each call is answered.
-func (b *Sandbox) SettleClosedDrafts() {
-	b.drafts = slices.DeleteFunc(b.drafts, func(d draft) bool {
+func (sb *Sandbox) SettleClosedDrafts() {
+	sb.drafts = slices.DeleteFunc(sb.drafts, func(d draft) bool {
 		if unix.Flock(d.memory, unix.LOCK_EX|unix.LOCK_NB) != nil {
 			return false
 		}
-		b.settle(d)
+		sb.settle(d)
 		return true
 	})
 }
 
 // settleDraftsOf is called once a command has ended.
-func (b *Sandbox) settleDraftsOf(a *Command) {
-	b.drafts = slices.DeleteFunc(b.drafts, func(d draft) bool {
-		if d.writer.Command != a.Command {
+func (sb *Sandbox) settleDraftsOf(cmd *Command) {
+	sb.drafts = slices.DeleteFunc(sb.drafts, func(d draft) bool {
+		if d.writer.Command != cmd.Command {
 			return false
 		}
-		b.settle(d)
+		sb.settle(d)
 		return true
 	})
 }
 
-func (b *Sandbox) settle(d draft) {
+func (sb *Sandbox) settle(d draft) {
 	defer d.close()
 	text, err := readReviewed(d.memory)
 	if err == nil {
-		err = b.Rules.JudgeContent(d.path, nil, text)
+		err = sb.Rules.JudgeContent(d.path, nil, text)
 	}
 	if err == nil {
 		err = d.fill(text)

@@ -15,7 +15,7 @@ import (
 // fail. We carry out those that the policy allows.
 
 // MayChange is what ordinary permissions say of making or removing the entry.
-func (e *entry) MayChange(uid int) error {
+func (e *Entry) MayChange(uid int) error {
 	if e.Exists() && e.Dir.Stat.Mode&unix.S_ISVTX != 0 && int(e.Stat.Uid) != uid && int(e.Dir.Stat.Uid) != uid {
 		return unix.EPERM
 	}
@@ -38,7 +38,7 @@ func fileTypeOf(mode uint32) fsrules.FileType {
 
 // MakeEntry creates something with the mode that the tool's umask gives. made,
 // if not nil, is where create puts the new file's descriptor.
-func (c *Call) MakeEntry(e *entry, mode uint32, create func(mode uint32) error, made *int) trap.Reply {
+func (c *Call) MakeEntry(e *Entry, mode uint32, create func(mode uint32) error, made *int) trap.Reply {
 	if mode&setID != 0 {
 		return trap.Result(c.refuseSetID(fsrules.Create, e.Path))
 	}
@@ -75,18 +75,18 @@ func (c *Call) MakeEntry(e *entry, mode uint32, create func(mode uint32) error, 
 	})
 }
 
-func (b *Sandbox) ownUmask() uint32 {
-	if b.umask == nil {
+func (sb *Sandbox) ownUmask() uint32 {
+	if sb.umask == nil {
 		status, _ := proc.Read(os.Getpid(), "status")
 		umask, _ := status.Number("Umask", 8)
-		b.umask = new(uint32(umask))
+		sb.umask = new(uint32(umask))
 	}
-	return *b.umask
+	return *sb.umask
 }
 
 // newEntry judges making an entry, and calls act to make it.
-func (c *Call) newEntry(a PathArgument, holds fsrules.FileType, act func(*entry) trap.Reply) trap.Reply {
-	e, err := c.findEntry(a)
+func (c *Call) newEntry(arg PathArgument, holds fsrules.FileType, act func(*Entry) trap.Reply) trap.Reply {
+	e, err := c.findEntry(arg)
 	if err != nil {
 		return c.Leave(fsrules.Create, err)
 	}
@@ -103,8 +103,9 @@ func (c *Call) newEntry(a PathArgument, holds fsrules.FileType, act func(*entry)
 	return act(&e)
 }
 
-func (c *Call) Mkdir(a PathArgument, mode uint32) trap.Reply {
-	return c.newEntry(a, fsrules.Directory, func(e *entry) trap.Reply {
+// Mkdir answers mkdir and mkdirat.
+func (c *Call) Mkdir(arg PathArgument, mode uint32) trap.Reply {
+	return c.newEntry(arg, fsrules.Directory, func(e *Entry) trap.Reply {
 		return c.MakeEntry(e, mode&0o1777, func(mode uint32) error {
 			if e.tmpEntry == e.Path && c.sparesFor(e).Mkdir(e.Dir.FD, e.Name, mode) {
 				return nil
@@ -114,20 +115,22 @@ func (c *Call) Mkdir(a PathArgument, mode uint32) trap.Reply {
 	})
 }
 
-func (c *Call) Mknod(a PathArgument, mode uint32) trap.Reply {
+// Mknod answers mknod and mknodat. It never makes a device node.
+func (c *Call) Mknod(arg PathArgument, mode uint32) trap.Reply {
 	if kind := mode & unix.S_IFMT; kind == unix.S_IFCHR || kind == unix.S_IFBLK {
-		if e, err := c.findEntry(a); err == nil {
+		if e, err := c.findEntry(arg); err == nil {
 			c.ReportFile(fsrules.Create, e.Path, nil, fmt.Sprintf("%q would be a device node, which leads past the file rules.", e.Path))
 		}
 		return trap.Result(unix.EPERM)
 	}
-	return c.newEntry(a, fileTypeOf(mode), func(e *entry) trap.Reply {
+	return c.newEntry(arg, fileTypeOf(mode), func(e *Entry) trap.Reply {
 		return c.MakeEntry(e, mode&0xffff, func(mode uint32) error { return unix.Mknodat(e.Dir.FD, e.Name+e.slash, mode, 0) }, nil)
 	})
 }
 
-func (c *Call) Symlink(targetAddress uint64, a PathArgument) trap.Reply {
-	return c.newEntry(a, fsrules.Symlink, func(e *entry) trap.Reply {
+// Symlink answers symlink and symlinkat.
+func (c *Call) Symlink(targetAddress uint64, arg PathArgument) trap.Reply {
+	return c.newEntry(arg, fsrules.Symlink, func(e *Entry) trap.Reply {
 		target, err := c.String(targetAddress, unix.PathMax)
 		if err != nil {
 			return trap.Result(err)
@@ -136,8 +139,9 @@ func (c *Call) Symlink(targetAddress uint64, a PathArgument) trap.Reply {
 	})
 }
 
-func (c *Call) Unlink(a PathArgument, flags int) trap.Reply {
-	e, err := c.findEntry(a)
+// Unlink answers unlink, unlinkat and rmdir.
+func (c *Call) Unlink(arg PathArgument, flags int) trap.Reply {
+	e, err := c.findEntry(arg)
 	if err != nil {
 		return c.Leave(fsrules.Delete, err)
 	}
@@ -158,7 +162,7 @@ func (c *Call) Unlink(a PathArgument, flags int) trap.Reply {
 
 // change performs an action that takes one entry's name away, and gives a file to
 // the others. vacated may be nil.
-func (c *Call) change(act func() error, vacated *entry, filled ...*entry) trap.Reply {
+func (c *Call) change(act func() error, vacated *Entry, filled ...*Entry) trap.Reply {
 	r := c.Perform(act)
 	if r.Errno != 0 {
 		return r

@@ -46,20 +46,20 @@ func New(sandbox *trap.Sandbox, config Config) (*Sandbox, error) {
 }
 
 // Sweep closes our copies of the terminals and inotify instances that have closed.
-func (b *Sandbox) Sweep() {
-	if len(b.inotify.byMark) > 0 {
-		b.sweepInotify()
+func (sb *Sandbox) Sweep() {
+	if len(sb.inotify.byMark) > 0 {
+		sb.sweepInotify()
 	}
-	b.ptys.prune()
+	sb.ptys.prune()
 }
 
 // Close releases all that is held, once every command has been closed.
-func (b *Sandbox) Close() {
-	for _, instance := range b.inotify.byMark {
+func (sb *Sandbox) Close() {
+	for _, instance := range sb.inotify.byMark {
 		instance.Close()
 	}
-	b.ptys.close()
-	unix.Close(b.ownFDs)
+	sb.ptys.close()
+	unix.Close(sb.ownFDs)
 }
 
 // Command is what is known of one command's files.
@@ -72,24 +72,24 @@ type Command struct {
 
 // Attach adds a command. afterRuleset says that Landlock has no rule for its
 // streams. Any goroutine may call it.
-func (b *Sandbox) Attach(command *trap.Command, inherited []fsrules.Stream, afterRuleset bool) *Command {
-	a := &Command{Command: command, sandbox: b}
-	a.streams.afterRuleset = afterRuleset
-	a.noteStreams(inherited)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.commands[a] = true
-	return a
+func (sb *Sandbox) Attach(command *trap.Command, inherited []fsrules.Stream, afterRuleset bool) *Command {
+	cmd := &Command{Command: command, sandbox: sb}
+	cmd.streams.afterRuleset = afterRuleset
+	cmd.noteStreams(inherited)
+	sb.mu.Lock()
+	defer sb.mu.Unlock()
+	sb.commands[cmd] = true
+	return cmd
 }
 
 // Close settles what the command left unfinished, once it has ended.
-func (a *Command) Close() {
-	a.sandbox.settleDraftsOf(a)
-	a.written.checkAll(a)
-	a.streams.close()
-	a.sandbox.mu.Lock()
-	defer a.sandbox.mu.Unlock()
-	delete(a.sandbox.commands, a)
+func (cmd *Command) Close() {
+	cmd.sandbox.settleDraftsOf(cmd)
+	cmd.written.checkAll(cmd)
+	cmd.streams.close()
+	cmd.sandbox.mu.Lock()
+	defer cmd.sandbox.mu.Unlock()
+	delete(cmd.sandbox.commands, cmd)
 }
 
 // Call is a trapped call that may name files.
@@ -103,6 +103,6 @@ type Call struct {
 }
 
 // Handle prepares to answer one of the command's calls.
-func (a *Command) Handle(trapped *trap.Call) Call {
-	return Call{Call: trapped, sandbox: a.sandbox, command: a}
+func (cmd *Command) Handle(trapped *trap.Call) Call {
+	return Call{Call: trapped, sandbox: cmd.sandbox, command: cmd}
 }

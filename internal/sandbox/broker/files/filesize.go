@@ -30,16 +30,16 @@ func fileSizeViolation(path string, limit int64) events.Verdict {
 		Reason: fmt.Sprintf("A file reached the limit of %d bytes, and could not grow further.", limit)}
 }
 
-func (g *writtenFiles) add(a *Command, path string, stat *unix.Stat_t, writes bool, c *Call) {
-	if a.sandbox.Policy.Limits.FileSize == 0 || !writes || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+func (g *writtenFiles) add(cmd *Command, path string, stat *unix.Stat_t, writes bool, c *Call) {
+	if cmd.sandbox.Policy.Limits.FileSize == 0 || !writes || stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return
 	}
-	g.check(a, path)
+	g.check(cmd, path)
 	if *g == nil {
 		*g = writtenFiles{}
 	}
 	if len(*g) >= maxGrowing {
-		g.checkClosed(a)
+		g.checkClosed(cmd)
 	}
 	w := writer{size: stat.Size}
 	if c != nil {
@@ -56,53 +56,53 @@ func (g writtenFiles) emptied(path string) {
 }
 
 // check is called before a file loses its name, and at the end.
-func (g writtenFiles) check(a *Command, path string) {
+func (g writtenFiles) check(cmd *Command, path string) {
 	w, ok := g[path]
 	if !ok {
 		return
 	}
 	delete(g, path)
 	var stat unix.Stat_t
-	if limit := a.sandbox.Policy.Limits.FileSize; unix.Stat(path, &stat) == nil && stat.Size == limit && w.size < limit {
+	if limit := cmd.sandbox.Policy.Limits.FileSize; unix.Stat(path, &stat) == nil && stat.Size == limit && w.size < limit {
 		if target, err := trap.ReadlinkAt(unix.AT_FDCWD, path); err == nil {
 			path = target // stdout or stderr
 		}
 		v := fileSizeViolation(path, limit)
 		v.By = w.Process
-		a.Events(v)
+		cmd.Events(v)
 	}
 }
 
 // checkClosed makes room, by checking the files that can grow no further.
-func (g writtenFiles) checkClosed(a *Command) {
+func (g writtenFiles) checkClosed(cmd *Command) {
 	open := map[string]bool{}
-	a.sandbox.EachDescriptor(func(_ int, _, link string) { open[link] = true })
+	cmd.sandbox.EachDescriptor(func(_ int, _, link string) { open[link] = true })
 	for path, w := range g {
 		if isStream := w.PID == 0; !isStream && !open[path] {
-			g.check(a, path)
+			g.check(cmd, path)
 		}
 	}
 	if len(g) > maxGrowing/2 {
-		a.NoteUnjudged() // these are still open, and we must forget them
-		g.checkAll(a)
+		cmd.NoteUnjudged() // these are still open, and we must forget them
+		g.checkAll(cmd)
 	}
 }
 
-func (g writtenFiles) checkAll(a *Command) {
+func (g writtenFiles) checkAll(cmd *Command) {
 	for path := range g {
-		g.check(a, path)
+		g.check(cmd, path)
 	}
 }
 
 // checkGrowth is called before a file loses its name. Any command may have written it.
-func (b *Sandbox) checkGrowth(path string) {
-	if b.Policy.Limits.FileSize == 0 {
+func (sb *Sandbox) checkGrowth(path string) {
+	if sb.Policy.Limits.FileSize == 0 {
 		return
 	}
-	b.mu.Lock()
-	commands := slices.Collect(maps.Keys(b.commands))
-	b.mu.Unlock()
-	for _, a := range commands {
-		a.written.check(a, path)
+	sb.mu.Lock()
+	commands := slices.Collect(maps.Keys(sb.commands))
+	sb.mu.Unlock()
+	for _, cmd := range commands {
+		cmd.written.check(cmd, path)
 	}
 }

@@ -42,28 +42,31 @@ func inotifyMark(pid int, fd string) int64 {
 
 const inotifyLink = "anon_inode:inotify"
 
-func (b *Sandbox) sweepInotify() {
+func (sb *Sandbox) sweepInotify() {
 	open := map[int64]bool{}
-	b.EachDescriptor(func(pid int, fd, link string) {
+	sb.EachDescriptor(func(pid int, fd, link string) {
 		if link == inotifyLink {
 			open[inotifyMark(pid, fd)] = true
 		}
 	})
-	maps.DeleteFunc(b.inotify.byMark, func(mark int64, instance trap.LeasedFD) bool {
+	maps.DeleteFunc(sb.inotify.byMark, func(mark int64, instance trap.LeasedFD) bool {
 		if !open[mark] {
 			instance.Lease.Release()
 			go trap.CloseAll(instance.FD) // closing one takes milliseconds
 		}
 		return !open[mark]
 	})
-	b.inotify.sweepAt = len(b.inotify.byMark) + spareInotify
+	sb.inotify.sweepAt = len(sb.inotify.byMark) + spareInotify
 }
 
+// InotifyInit makes the instance for the tool, and keeps a copy to add watches to.
 func (c *Call) InotifyInit(flags int) trap.Reply {
 	c.HasOwnLimit = true // the user's, on instances
 	copies := &c.sandbox.inotify
 	if copies.byMark == nil {
-		copies.byMark, copies.recent, copies.sweepAt = map[int64]trap.LeasedFD{}, map[[2]int]int64{}, spareInotify
+		copies.byMark = map[int64]trap.LeasedFD{}
+		copies.recent = map[[2]int]int64{}
+		copies.sweepAt = spareInotify
 	}
 	if len(copies.byMark) >= copies.sweepAt {
 		c.sandbox.sweepInotify()
@@ -88,7 +91,7 @@ func (c *Call) InotifyInit(flags int) trap.Reply {
 }
 
 // InotifyWatch never proceeds: a watch reveals names, and Landlock ignores it.
-func (c *Call) InotifyWatch(fd int, a PathArgument, mask uint32) trap.Reply {
+func (c *Call) InotifyWatch(fd int, arg PathArgument, mask uint32) trap.Reply {
 	copies := &c.sandbox.inotify
 	switch link, err := trap.ReadlinkAt(unix.AT_FDCWD, c.FDPath(fd)); {
 	case err != nil:
@@ -111,7 +114,7 @@ func (c *Call) InotifyWatch(fd int, a PathArgument, mask uint32) trap.Reply {
 	if mask&unix.IN_DONT_FOLLOW != 0 {
 		lookup = unix.AT_SYMLINK_NOFOLLOW
 	}
-	f, err := c.find(a, lookup)
+	f, err := c.find(arg, lookup)
 	if err != nil {
 		return c.Unresolved(fsrules.Read, err)
 	}

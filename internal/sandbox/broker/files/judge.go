@@ -21,8 +21,8 @@ func (c *Call) judge(op fsrules.Op, f *File) fsrules.Decision {
 	return c.adapt(c.sandbox.Rules.Decide(op, f.Path), op, f)
 }
 
-// judgeEntry is judge for an entry that the call may go on to change.
-func (c *Call) judgeEntry(op fsrules.Op, e *entry) fsrules.Decision {
+// judgeEntry is Judge for an entry that the call may go on to change.
+func (c *Call) judgeEntry(op fsrules.Op, e *Entry) fsrules.Decision {
 	d := c.judge(op, &e.File)
 	e.tmpEntry = d.TmpEntry
 	return d

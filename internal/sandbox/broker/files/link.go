@@ -7,6 +7,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
 )
 
+// Link answers link and linkat.
 func (c *Call) Link(fromPath, toPath PathArgument, flags int) trap.Reply {
 	lookup := flags & unix.AT_EMPTY_PATH
 	if flags&unix.AT_SYMLINK_FOLLOW == 0 {
@@ -48,7 +49,7 @@ func (c *Call) Link(fromPath, toPath PathArgument, flags int) trap.Reply {
 }
 
 // mayLink is what ordinary permissions say of a hard link.
-func (c *Call) mayLink(from *File, to *entry) error {
+func (c *Call) mayLink(from *File, to *Entry) error {
 	if err := to.MayChange(c.sandbox.UID); err != nil {
 		return err
 	}

@@ -44,7 +44,8 @@ func (c *Call) alter(s Subject, kind change, act func(*File) error) trap.Reply {
 		ordinary = unix.EPERM
 	}
 	d := c.judge(fsrules.Metadata, &f)
-	if d.ByKernel = false; !d.Allowed {
+	d.ByKernel = false
+	if !d.Allowed {
 		return c.Deny(d, fsrules.Metadata, &f, ordinary)
 	}
 	// Leave to write to /dev/null is not leave to take it from everyone else,
@@ -65,6 +66,7 @@ func (c *Call) alter(s Subject, kind change, act func(*File) error) trap.Reply {
 	})
 }
 
+// Chmod answers chmod and its kin.
 func (c *Call) Chmod(s Subject, mode uint32) trap.Reply {
 	return c.alter(s, byOwner, func(f *File) error {
 		if f.Is(unix.S_IFLNK) {
@@ -77,6 +79,7 @@ func (c *Call) Chmod(s Subject, mode uint32) trap.Reply {
 	})
 }
 
+// Chown answers chown and its kin.
 func (c *Call) Chown(s Subject, uid, gid int) trap.Reply {
 	return c.alter(s, byOwner, func(f *File) error { return unix.Fchownat(f.FD, "", uid, gid, unix.AT_EMPTY_PATH) })
 }
@@ -90,6 +93,7 @@ const (
 	Microseconds TimeUnit = 1000
 )
 
+// SetTimes answers utime and its kin.
 func (c *Call) SetTimes(s Subject, address uint64, unit TimeUnit) trap.Reply {
 	if address == 0 {
 		return c.alter(s, byWriter, func(f *File) error { return unix.UtimesNano(trap.OwnLink(f.FD), nil) })

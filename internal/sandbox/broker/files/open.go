@@ -19,7 +19,8 @@ type opening struct {
 	mustNotProceed bool
 }
 
-func (c *Call) Open(a PathArgument, flags int, mode uint32) trap.Reply {
+// Open answers open, openat and creat.
+func (c *Call) Open(arg PathArgument, flags int, mode uint32) trap.Reply {
 	if flags&unix.O_PATH != 0 {
 		return trap.Proceed() // gives no access; whatever is done with it comes back here
 	}
@@ -29,7 +30,7 @@ func (c *Call) Open(a PathArgument, flags int, mode uint32) trap.Reply {
 		access == unix.O_ACCMODE ||
 		// and before ABI 3 lets a reader truncate.
 		access == unix.O_RDONLY && flags&unix.O_TRUNC != 0 && !c.sandbox.Rules.KernelTruncates()}
-	r := o.resolveAndOpen(a)
+	r := o.resolveAndOpen(arg)
 	if o.mustNotProceed && r.Proceeds() {
 		return trap.Result(unix.EACCES)
 	}
@@ -54,12 +55,12 @@ func (o *opening) fault(err error) trap.Reply {
 	return o.Leave(op, err)
 }
 
-func (o *opening) resolveAndOpen(a PathArgument) trap.Reply {
-	name, err := o.PathOf(a)
+func (o *opening) resolveAndOpen(arg PathArgument) trap.Reply {
+	name, err := o.PathOf(arg)
 	if err != nil {
 		return o.fault(err)
 	}
-	if o.plainRead(a.Dir, name) {
+	if o.plainRead(arg.Dir, name) {
 		return trap.Proceed()
 	}
 	lookup := 0
@@ -68,7 +69,7 @@ func (o *opening) resolveAndOpen(a PathArgument) trap.Reply {
 	}
 	// Someone outside can make the file between our look and our create.
 	for range 4 {
-		f, err := o.FindNamed(a.Dir, name, lookup)
+		f, err := o.FindNamed(arg.Dir, name, lookup)
 		switch {
 		case err == nil && o.has(unix.O_TMPFILE):
 			return o.openUnnamed(&f)
@@ -77,11 +78,12 @@ func (o *opening) resolveAndOpen(a PathArgument) trap.Reply {
 		case !errors.Is(err, unix.ENOENT) || !o.has(unix.O_CREAT):
 			return o.fault(err)
 		}
-		e, err := o.FindEntryNamed(a.Dir, name)
+		e, err := o.FindEntryNamed(arg.Dir, name)
 		for links := 0; err == nil && e.Is(unix.S_IFLNK) && lookup == 0 && links < maxLinks; links++ {
 			// A dangling link: the file is made where it points.
 			var target string
-			if target, err = trap.ReadlinkAt(e.FD, ""); err == nil {
+			target, err = trap.ReadlinkAt(e.FD, "")
+			if err == nil {
 				e, err = o.entryFrom(e.Dir.FD, target)
 			}
 		}
@@ -109,10 +111,12 @@ func (o *opening) openExisting(f *File) trap.Reply {
 	var access uint32
 	var ops []fsrules.Op
 	if o.writes() {
-		access, ops = access|unix.W_OK, append(ops, fsrules.Write)
+		access = access | unix.W_OK
+		ops = append(ops, fsrules.Write)
 	}
 	if o.reads() {
-		access, ops = access|unix.R_OK, append(ops, fsrules.Read)
+		access = access | unix.R_OK
+		ops = append(ops, fsrules.Read)
 	}
 	byKernel := !o.mustNotProceed
 	for _, op := range ops {

@@ -113,7 +113,7 @@ func (c *Call) adoptPty(master int) error {
 
 // noteEntry is called once the sandbox has made an entry. In the directories that
 // the host shares, that decides whose the entry is.
-func (c *Call) noteEntry(e *entry) {
+func (c *Call) noteEntry(e *Entry) {
 	c.noteTmpEntry(e)
 	if !c.isSharedMemory(e) {
 		return
@@ -126,7 +126,7 @@ func (c *Call) noteEntry(e *entry) {
 // noteVacated is called once the sandbox has given up a name. It must not look at
 // what has the name by now: that could be another program's file, which the tool
 // would then own.
-func (c *Call) noteVacated(e *entry) {
+func (c *Call) noteVacated(e *Entry) {
 	if e.tmpEntry == e.Path {
 		c.sandbox.Tmp.Forget(e.Path)
 	}
@@ -136,6 +136,6 @@ func (c *Call) noteVacated(e *entry) {
 }
 
 // isSharedMemory reports whether only ownership can give the tool an entry of /dev/shm.
-func (c *Call) isSharedMemory(e *entry) bool {
+func (c *Call) isSharedMemory(e *Entry) bool {
 	return path.Dir(e.Path) == scratch.SharedDir && !c.sandbox.Rules.Decide(fsrules.Create, e.Path).Allowed
 }

@@ -46,6 +46,7 @@ func (c *Call) CheckLoader(name string) trap.Reply {
 	return trap.Proceed()
 }
 
+// Head returns the start of a program's file, or nil if the tool cannot read it.
 func (c *Call) Head(f *File) []byte {
 	fd, err := c.CloseAtEnd(unix.Openat(c.sandbox.ownFDs, strconv.Itoa(f.FD), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0))
 	if err != nil {

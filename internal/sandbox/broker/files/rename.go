@@ -20,10 +20,11 @@ func crossesMounts(from, to *File) bool {
 // renaming is one rename call, after its paths have been resolved.
 type renaming struct {
 	*Call
-	from, to entry
+	from, to Entry
 	flags    uint
 }
 
+// Rename answers rename and its kin.
 func (c *Call) Rename(fromPath, toPath PathArgument, flags uint) trap.Reply {
 	from, err := c.findEntry(fromPath)
 	if err != nil {
@@ -89,7 +90,7 @@ func (r *renaming) judgeAndRename() trap.Reply {
 
 // move is one file's change of name. An exchange has two.
 type move struct {
-	from, to *entry
+	from, to *Entry
 	arriving fsrules.Decision
 }
 
@@ -122,7 +123,7 @@ func (r *renaming) judgeContentsAndRename(moves []move) trap.Reply {
 	return r.change(r.carryOut, &r.from, &r.to)
 }
 
-func (r *renaming) refuse(d fsrules.Decision, e *entry) trap.Reply {
+func (r *renaming) refuse(d fsrules.Decision, e *Entry) trap.Reply {
 	ordinary := r.from.MayChange(r.sandbox.UID)
 	if ordinary == nil {
 		ordinary = r.to.MayChange(r.sandbox.UID)

@@ -23,7 +23,8 @@ func (o *opening) reopen(f *File) trap.Reply {
 	source := f.FD
 	if f.isDevice(ttyAuxMajor, ttyMinor) {
 		var err error
-		if source, err = o.terminal(f); err != nil {
+		source, err = o.terminal(f)
+		if err != nil {
 			return trap.Result(err)
 		}
 	}

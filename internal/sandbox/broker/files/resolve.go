@@ -34,9 +34,10 @@ type relativePath struct {
 	name string
 }
 
-func (c *Call) PathOf(a PathArgument) (string, error) {
-	name, err := c.String(a.address, unix.PathMax)
-	c.lastPath = relativePath{a.Dir, name}
+// PathOf reads a path argument.
+func (c *Call) PathOf(arg PathArgument) (string, error) {
+	name, err := c.String(arg.address, unix.PathMax)
+	c.lastPath = relativePath{arg.Dir, name}
 	return name, err
 }
 
@@ -64,14 +65,15 @@ func (c *Call) start(dir int, name string) (int, error) {
 }
 
 // find resolves a path argument as the tool's own call would, given its AT_ flags.
-func (c *Call) find(a PathArgument, flags int) (File, error) {
-	name, err := c.PathOf(a)
+func (c *Call) find(arg PathArgument, flags int) (File, error) {
+	name, err := c.PathOf(arg)
 	if err != nil {
 		return File{}, err
 	}
-	return c.FindNamed(a.Dir, name, flags)
+	return c.FindNamed(arg.Dir, name, flags)
 }
 
+// FindNamed resolves a path as the tool's own call would, given its AT_ flags.
 func (c *Call) FindNamed(dir int, name string, flags int) (File, error) {
 	if name == "" && flags&unix.AT_EMPTY_PATH == 0 {
 		return File{}, unix.ENOENT
@@ -90,32 +92,33 @@ func (c *Call) FindNamed(dir int, name string, flags int) (File, error) {
 }
 
 // findEntry resolves all but the last name of a path argument.
-func (c *Call) findEntry(a PathArgument) (entry, error) {
-	name, err := c.PathOf(a)
+func (c *Call) findEntry(arg PathArgument) (Entry, error) {
+	name, err := c.PathOf(arg)
 	if err != nil {
-		return entry{}, err
+		return Entry{}, err
 	}
-	return c.FindEntryNamed(a.Dir, name)
+	return c.FindEntryNamed(arg.Dir, name)
 }
 
-func (c *Call) FindEntryNamed(dir int, name string) (entry, error) {
+// FindEntryNamed resolves all but the last name of a path.
+func (c *Call) FindEntryNamed(dir int, name string) (Entry, error) {
 	start, err := c.start(dir, name)
 	if err != nil {
-		return entry{}, err
+		return Entry{}, err
 	}
 	return c.entryFrom(start, name)
 }
 
-func (c *Call) entryFrom(start int, full string) (entry, error) {
+func (c *Call) entryFrom(start int, full string) (Entry, error) {
 	trimmed := strings.TrimRight(full, "/")
 	dir, name := path.Split(trimmed)
 	switch {
 	case full == "":
-		return entry{}, unix.ENOENT
+		return Entry{}, unix.ENOENT
 	case name == "" || name == "." || name == "..":
-		return entry{}, errSpecialName
+		return Entry{}, errSpecialName
 	}
-	e := entry{Name: name}
+	e := Entry{Name: name}
 	if trimmed != full {
 		e.slash = "/"
 	}
@@ -124,12 +127,14 @@ func (c *Call) entryFrom(start int, full string) (entry, error) {
 	if err != nil {
 		return e, err
 	}
-	if e.Dir, err = c.describe(parent); err != nil {
+	e.Dir, err = c.describe(parent)
+	if err != nil {
 		return e, err
 	}
 	e.Path = path.Join(e.Dir.Path, name)
 	e.via = c.via
-	switch e.FD, err = c.CloseAtEnd(unix.Openat(parent, name, pathOnly|unix.O_NOFOLLOW, 0)); {
+	e.FD, err = c.CloseAtEnd(unix.Openat(parent, name, pathOnly|unix.O_NOFOLLOW, 0))
+	switch {
 	case err == nil:
 		err = unix.Fstat(e.FD, &e.Stat)
 	case errors.Is(err, unix.ENOENT) && e.Dir.Stat.Nlink > 0:
@@ -154,7 +159,8 @@ func (c *Call) describe(fd int) (File, error) {
 	// The kernel adds this suffix to a removed name, and a name can also just
 	// end that way. Either mistake would judge a file under another's name.
 	if name, ok := strings.CutSuffix(f.Path, DeletedSuffix); ok {
-		if f.Deleted = f.Stat.Nlink == 0; !f.Deleted && !f.Is(unix.S_IFDIR) {
+		f.Deleted = f.Stat.Nlink == 0
+		if !f.Deleted && !f.Is(unix.S_IFDIR) {
 			var named unix.Stat_t
 			err := unix.Lstat(f.Path, &named)
 			// The tool can cause any other error, by closing a directory above.

@@ -23,7 +23,7 @@ import (
 // after our check. We write the file, from the copy that we judged.
 
 // JudgeNew judges giving e's name to a file of some type.
-func (c *Call) JudgeNew(e *entry, holds fsrules.FileType) fsrules.Decision {
+func (c *Call) JudgeNew(e *Entry, holds fsrules.FileType) fsrules.Decision {
 	d := c.sandbox.Rules.DecideNew(e.Path, holds)
 	d = c.adapt(d, fsrules.Create, &e.File)
 	e.tmpEntry = d.TmpEntry
@@ -31,7 +31,7 @@ func (c *Call) JudgeNew(e *entry, holds fsrules.FileType) fsrules.Decision {
 }
 
 // Admit is the last step before an entry that was allowed is made.
-func (c *Call) Admit(d fsrules.Decision, e *entry) error {
+func (c *Call) Admit(d fsrules.Decision, e *Entry) error {
 	if !d.CompletesRepository {
 		return nil
 	}
@@ -55,7 +55,7 @@ func (c *Call) Admit(d fsrules.Decision, e *entry) error {
 }
 
 // renameReviewed carries out the rename with which git replaces its configuration.
-func (c *Call) renameReviewed(from, to *entry) trap.Reply {
+func (c *Call) renameReviewed(from, to *Entry) trap.Reply {
 	after, err := c.readWhole(&from.File)
 	if err != nil {
 		return trap.Result(err)
@@ -76,7 +76,7 @@ func (c *Call) renameReviewed(from, to *entry) trap.Reply {
 }
 
 // writeReviewed makes e hold after, if that is harmless, and else records why not.
-func (c *Call) writeReviewed(e *entry, before, after []byte, like *unix.Stat_t) error {
+func (c *Call) writeReviewed(e *Entry, before, after []byte, like *unix.Stat_t) error {
 	if err := c.sandbox.Rules.JudgeContent(e.Path, before, after); err != nil {
 		c.ReportFile(fsrules.Write, e.Path, []string{"protect"}, refusedContent(e.Path, err))
 		return unix.EACCES
@@ -94,7 +94,7 @@ func refusedContent(path string, why error) string {
 }
 
 // replaceWithOwnCopy gives e's name to a new file, which only fill has had open.
-func (c *Call) replaceWithOwnCopy(e *entry, fill func(fd int) error) error {
+func (c *Call) replaceWithOwnCopy(e *Entry, fill func(fd int) error) error {
 	name := fsrules.ReviewedPrefix + rand.Text()
 	fd, err := unix.Openat(e.Dir.FD, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {

@@ -25,20 +25,20 @@ type streamTerminal struct {
 	startedWith uint64
 }
 
-func (a *Command) noteStreams(inherited []fsrules.Stream) {
-	a.streams.access = map[Inode]fsrules.Stream{}
+func (cmd *Command) noteStreams(inherited []fsrules.Stream) {
+	cmd.streams.access = map[Inode]fsrules.Stream{}
 	for _, stream := range inherited {
 		var stat unix.Stat_t
 		if unix.Fstat(stream.FD, &stat) != nil {
 			continue
 		}
-		access := a.streams.access[InodeOf(&stat)]
+		access := cmd.streams.access[InodeOf(&stat)]
 		access.Read = access.Read || stream.Read
 		access.Write = access.Write || stream.Write
-		a.streams.access[InodeOf(&stat)] = access
-		a.written.add(a, trap.OwnLink(stream.FD), &stat, stream.Write, nil)
-		if a.streams.afterRuleset && a.streams.terminal == nil {
-			a.streams.terminal = holdTerminal(stream.FD, stat.Rdev, a.First)
+		cmd.streams.access[InodeOf(&stat)] = access
+		cmd.written.add(cmd, trap.OwnLink(stream.FD), &stat, stream.Write, nil)
+		if cmd.streams.afterRuleset && cmd.streams.terminal == nil {
+			cmd.streams.terminal = holdTerminal(stream.FD, stat.Rdev, cmd.First)
 		}
 	}
 }

@@ -61,7 +61,7 @@ func (c *Call) confirmOwnTmp(d fsrules.Decision, f *File) fsrules.Decision {
 }
 
 // noteTmpEntry lists an entry that the tool has made, or strikes it off.
-func (c *Call) noteTmpEntry(e *entry) {
+func (c *Call) noteTmpEntry(e *Entry) {
 	if e.tmpEntry != e.Path {
 		return
 	}
@@ -71,7 +71,7 @@ func (c *Call) noteTmpEntry(e *entry) {
 }
 
 // sparesFor returns the spares for a place in a temporary directory, or nil.
-func (c *Call) sparesFor(e *entry) *scratch.Spares {
+func (c *Call) sparesFor(e *Entry) *scratch.Spares {
 	if e.tmpEntry == "" {
 		return nil
 	}
@@ -79,7 +79,7 @@ func (c *Call) sparesFor(e *entry) *scratch.Spares {
 }
 
 // removing calls remove, which takes e's name from what it holds now.
-func (c *Call) removing(e *entry, remove func() error) error {
+func (c *Call) removing(e *Entry, remove func() error) error {
 	if e.tmpEntry == "" || !e.Exists() || e.Is(unix.S_IFDIR) {
 		return remove()
 	}
@@ -120,7 +120,7 @@ func (c *Call) giveRule(program *File) error {
 }
 
 // ownTmpFile finds the entry of a file that the tool may replace.
-func (c *Call) ownTmpFile(f *File) (entry, error) {
+func (c *Call) ownTmpFile(f *File) (Entry, error) {
 	e, err := c.FindEntryNamed(unix.AT_FDCWD, f.Path)
 	if err != nil {
 		return e, err

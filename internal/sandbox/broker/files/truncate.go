@@ -7,8 +7,9 @@ import (
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
 )
 
-func (c *Call) Truncate(a PathArgument, length int64) trap.Reply {
-	f, err := c.find(a, 0)
+// Truncate answers truncate, which it never leaves to the kernel.
+func (c *Call) Truncate(arg PathArgument, length int64) trap.Reply {
+	f, err := c.find(arg, 0)
 	if err != nil {
 		return c.Unresolved(fsrules.Write, err)
 	}

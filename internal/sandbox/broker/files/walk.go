@@ -32,69 +32,101 @@ func (c *Call) lookup(start int, name string, follow bool) (int, error) {
 	return c.CloseAtEnd(fd, err)
 }
 
-// walk resolves a path one name at a time.
-func (c *Call) walk(start int, rest string, follow bool) (int, error) {
-	here := -1
-	defer func() { trap.CloseAll(here) }()
-	step := func(from int, name string, flags int) error {
-		next, err := unix.Openat(from, name, pathOnly|flags, 0)
-		if err == nil {
-			trap.CloseAll(here)
-			here = next
-		}
+// walker is a path that is being resolved one name at a time.
+type walker struct {
+	*Call
+	here  int    // the place reached so far
+	rest  string // what is left of the path
+	links int    // how many symlinks have been followed
+}
+
+// walk resolves a path, giving each symlink the meaning that it has for the tool.
+func (c *Call) walk(start int, name string, followLast bool) (int, error) {
+	w := walker{Call: c, here: -1, rest: name}
+	err := w.begin(start)
+	for err == nil && w.rest != "" {
+		err = w.advance(followLast)
+	}
+	if err != nil {
+		trap.CloseAll(w.here)
+		return -1, err
+	}
+	return w.here, nil
+}
+
+func (w *walker) begin(start int) error {
+	if strings.HasPrefix(w.rest, "/") {
+		return w.moveToRoot()
+	}
+	return w.move(start, ".", 0)
+}
+
+func (w *walker) moveToRoot() error { return w.move(unix.AT_FDCWD, "/", 0) }
+
+func (w *walker) move(from int, name string, flags int) error {
+	next, err := unix.Openat(from, name, pathOnly|flags, 0)
+	if err != nil {
 		return err
 	}
-	if start != unix.AT_FDCWD {
-		if err := step(start, ".", 0); err != nil {
-			return -1, err
-		}
+	trap.CloseAll(w.here)
+	w.here = next
+	return nil
+}
+
+// advance takes the next name off the path.
+func (w *walker) advance(followLast bool) error {
+	name, rest, more := strings.Cut(w.rest, "/")
+	w.rest = rest
+	if more && rest == "" {
+		w.rest = "." // a trailing slash asks for a directory
 	}
-	for links, fresh := 0, true; rest != ""; fresh = false {
-		name, after, more := strings.Cut(rest, "/")
-		if more && after == "" {
-			after = "." // a trailing slash asks for a directory
-		}
-		rest = after
-		var target string
-		var err error
-		if name != "" && (more || follow) {
-			// Any other fault shows in step.
-			if target, err = trap.ReadlinkAt(here, name); errors.Is(err, unix.EACCES) && onProc(here) {
-				target = name // a link of a process that has more capabilities than the tool
-			}
-			err = nil
-		}
-		switch {
-		case name == "" && fresh:
-			err = step(unix.AT_FDCWD, "/", 0)
-		case name == "":
-		case target == "":
-			err = step(here, name, unix.O_NOFOLLOW)
-		case links == maxLinks:
-			err = unix.ELOOP
-		default:
-			links++
-			if err := c.noteLink(here, name); err != nil {
-				return -1, err
-			}
-			if target, err = c.linkTarget(here, name, target); err == nil && target == "" {
-				err = step(here, name, 0)
-			} else if err == nil {
-				if strings.HasPrefix(target, "/") {
-					err = step(unix.AT_FDCWD, "/", 0)
-				}
-				if rest = target; more {
-					rest += "/" + after
-				}
-			}
-		}
-		if err != nil {
-			return -1, err
-		}
+	if name == "" {
+		return nil
 	}
-	found := here
-	here = -1
-	return found, nil
+	target := ""
+	if more || followLast {
+		target = w.readLink(name)
+	}
+	if target == "" {
+		return w.move(w.here, name, unix.O_NOFOLLOW)
+	}
+	return w.follow(name, target)
+}
+
+// readLink returns "" for what is no link. A fault shows in the move that follows.
+func (w *walker) readLink(name string) string {
+	target, err := trap.ReadlinkAt(w.here, name)
+	if errors.Is(err, unix.EACCES) && onProc(w.here) {
+		return name // a link of a process that has more capabilities than the tool
+	}
+	return target
+}
+
+// follow puts a symlink's target in front of the rest of the path.
+func (w *walker) follow(name, written string) error {
+	if w.links == maxLinks {
+		return unix.ELOOP
+	}
+	w.links++
+	if err := w.noteLink(w.here, name); err != nil {
+		return err
+	}
+	target, err := w.linkTarget(w.here, name, written)
+	if err != nil {
+		return err
+	}
+	if target == "" {
+		return w.move(w.here, name, 0)
+	}
+	if w.rest == "" {
+		w.rest = target
+	} else {
+		w.rest = target + "/" + w.rest
+	}
+	if strings.HasPrefix(target, "/") {
+		return w.moveToRoot()
+	}
+	return nil
 }
 
 // noteLink adds a symlink to those that the path has gone through.

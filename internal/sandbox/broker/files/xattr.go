@@ -25,13 +25,15 @@ func (c *Call) xattrName(address uint64) (string, error) {
 	return name, err
 }
 
+// SetXattr answers setxattr and its kin.
 func (c *Call) SetXattr(s Subject, nameAddress, valueAddress, size uint64, flags int) trap.Reply {
 	if size > maxXattrValue {
 		return trap.Result(unix.E2BIG)
 	}
 	name, err := c.xattrName(nameAddress)
 	value := make([]byte, size)
-	if err = errors.Join(err, c.Read(valueAddress, value)); err != nil {
+	err = errors.Join(err, c.Read(valueAddress, value))
+	if err != nil {
 		return trap.Result(err)
 	}
 	return c.alter(s, byWriter, func(f *File) error {
@@ -43,6 +45,7 @@ func (c *Call) SetXattr(s Subject, nameAddress, valueAddress, size uint64, flags
 	})
 }
 
+// RemoveXattr answers removexattr and its kin.
 func (c *Call) RemoveXattr(s Subject, nameAddress uint64) trap.Reply {
 	name, err := c.xattrName(nameAddress)
 	if err != nil {
@@ -78,6 +81,7 @@ func (c *Call) readXattrs(s Subject, out, size uint64, asksUser bool, none trap.
 	return trap.Succeed(n)
 }
 
+// GetXattr answers getxattr and lgetxattr.
 func (c *Call) GetXattr(s Subject, nameAddress, out, size uint64) trap.Reply {
 	name, err := c.xattrName(nameAddress)
 	if err != nil {
@@ -87,6 +91,7 @@ func (c *Call) GetXattr(s Subject, nameAddress, out, size uint64) trap.Reply {
 		func(path string, buf []byte) (int, error) { return unix.Getxattr(path, name, buf) })
 }
 
+// ListXattrs answers listxattr and llistxattr.
 func (c *Call) ListXattrs(s Subject, out, size uint64) trap.Reply {
 	return c.readXattrs(s, out, size, true, trap.Succeed(0), unix.Listxattr)
 }

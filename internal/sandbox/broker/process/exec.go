@@ -14,57 +14,94 @@ import (
 )
 
 // Exec can only proceed or fail, as nobody can exec on a process's behalf.
-// Landlock judges it again; runsAllowedProgram covers what Landlock cannot.
-func (c *Call) Exec(a files.PathArgument, flags int, argvAddress, envAddress uint64) trap.Reply {
-	first := !c.command.Started
-	if first {
-		defer func() { c.command.Started = true }()
+// Landlock judges it again; RunsAllowedProgram covers what Landlock cannot.
+func (c *Call) Exec(path files.PathArgument, flags int, argvAddress, envAddress uint64) trap.Reply {
+	e := execution{Call: c, first: !c.command.Started, argvAddress: argvAddress, envAddress: envAddress}
+	if e.first {
+		r := e.judge(path.Dir, c.command.Path, flags)
+		c.command.Started = true
+		return r
 	}
-	name, env := c.command.Path, func() []string { return c.command.Env }
-	if !first {
-		env = func() []string { return c.loaderVariables(envAddress) }
-		var err error
-		if name, err = c.PathOf(a); err != nil {
-			return c.Unresolved(fsrules.Exec, err)
-		}
+	name, err := c.PathOf(path)
+	if err != nil {
+		return c.Unresolved(fsrules.Exec, err)
 	}
-	c.command.lineage.noteBirth(c, first)
-	f, err := c.FindNamed(a.Dir, name, flags)
+	c.command.lineage.noteBirth(c)
+	return e.judge(path.Dir, name, flags)
+}
+
+// execution is one execve.
+type execution struct {
+	*Call
+	// first is set for the command's own, whose caller's memory we may not be able to read.
+	first                   bool
+	argvAddress, envAddress uint64
+}
+
+// judge follows a script to its interpreter, and a program to its loader.
+func (e *execution) judge(dir int, name string, flags int) trap.Reply {
 	var programs []program
+	f, err := e.FindNamed(dir, name, flags)
 	for range argv.MaxInterpreters + 1 {
-		switch {
-		case err != nil && (c.sandbox.Rules.Sealed() || c.sandbox.Rules.LimitsExec() || c.command.judgesPrograms):
-			return c.Unresolved(fsrules.Exec, err) // the kernel would run more than the policy does
-		case err != nil:
-			return c.Leave(fsrules.Exec, err)
-		case f.IsMemfd() && c.sandbox.Rules.LimitsExec():
-			c.ReportFile(fsrules.Exec, f.Path, []string{"exec"}, "A program held only in memory would get past the exec rules.")
-			return trap.Result(unix.EACCES)
-		case !f.Is(unix.S_IFREG) || f.Stat.Mode&0o111 == 0:
-			return trap.Proceed()
-		case f.Permits(unix.X_OK) != nil:
-			if !onNoExecMount(f.FD) {
-				c.NoteFileCapability(fsrules.Exec, f.Path, unix.EACCES)
-			}
-			return trap.Proceed()
+		if err != nil {
+			return e.notFound(err)
 		}
-		if refusal, ok := c.AdmitProgram(&f); !ok {
-			return refusal
+		if answer, runs := e.mayRun(&f); !runs {
+			return answer
 		}
-		head := c.Head(&f)
+		head := e.Head(&f)
 		programs = append(programs, program{f.Path, name, head})
-		var script bool
-		if name, script = fsrules.ParseInterpreter(head); script {
-			f, err = c.FindNamed(unix.AT_FDCWD, name, 0)
-			continue
+		interpreter, isScript := fsrules.ParseInterpreter(head)
+		if !isScript {
+			return e.judgeLoading(&f, interpreter, programs)
 		}
-		c.command.lineage.notePreload(c, &f, env)
-		if r := c.CheckLoader(name); !r.Proceeds() || !c.command.judgesPrograms {
-			return r
-		}
-		return c.passGate(programs, argvAddress, first)
+		name = interpreter
+		f, err = e.FindNamed(unix.AT_FDCWD, name, 0)
 	}
-	return trap.Proceed()
+	return trap.Proceed() // ELOOP
+}
+
+func (e *execution) notFound(err error) trap.Reply {
+	rules := e.sandbox.Rules
+	if rules.Sealed() || rules.LimitsExec() || e.command.judgesPrograms {
+		return e.Unresolved(fsrules.Exec, err) // the kernel would run more than the policy does
+	}
+	return e.Leave(fsrules.Exec, err)
+}
+
+// mayRun judges one file. If it will not run, answer is the call's.
+func (e *execution) mayRun(f *files.File) (answer trap.Reply, runs bool) {
+	switch {
+	case f.IsMemfd() && e.sandbox.Rules.LimitsExec():
+		e.ReportFile(fsrules.Exec, f.Path, []string{"exec"}, "A program held only in memory would get past the exec rules.")
+		return trap.Result(unix.EACCES), false
+	case !f.Is(unix.S_IFREG) || f.Stat.Mode&0o111 == 0:
+		return trap.Proceed(), false
+	case f.Permits(unix.X_OK) != nil:
+		if !onNoExecMount(f.FD) {
+			e.NoteFileCapability(fsrules.Exec, f.Path, unix.EACCES)
+		}
+		return trap.Proceed(), false
+	}
+	return e.AdmitProgram(f)
+}
+
+// judgeLoading is the last step, for the file that the kernel will load.
+func (e *execution) judgeLoading(f *files.File, loader string, programs []program) trap.Reply {
+	e.command.lineage.notePreload(e.Call, f, e.environment)
+	r := e.CheckLoader(loader)
+	if !r.Proceeds() || !e.command.judgesPrograms {
+		return r
+	}
+	return e.passGate(programs, e.argvAddress, e.first)
+}
+
+// environment returns at least the variables that steer the loader.
+func (e *execution) environment() []string {
+	if e.first {
+		return e.command.Env
+	}
+	return e.loaderVariables(e.envAddress)
 }
 
 func onNoExecMount(fd int) bool {

@@ -32,7 +32,8 @@ func (c *Call) passGate(programs []program, argvAddress uint64, first bool) trap
 	var err error
 	words := c.command.Argv
 	if !first {
-		if words, err = c.arguments(argvAddress); err != nil {
+		words, err = c.arguments(argvAddress)
+		if err != nil {
 			return trap.Result(err)
 		}
 	}
@@ -44,14 +45,18 @@ func (c *Call) passGate(programs []program, argvAddress uint64, first bool) trap
 			continue // it passed before the run began
 		}
 		a := gate.Attempt{Action: toolrules.Action{Kind: toolrules.Exec, Binary: p.path, Argv: words}, Nested: true}
-		if v := c.command.Gate.Judge(a); v.Decision == records.Deny {
+		v := c.command.Gate.Judge(a)
+		if v.Decision == records.Deny {
 			c.Report(a.Event(v))
 			return trap.Result(unix.EACCES)
-		} else if v.Decision != records.Allow {
-			if a.Dir, err = trap.ReadlinkAt(unix.AT_FDCWD, proc.Path(c.TID(), "cwd")); err != nil {
+		}
+		if v.Decision != records.Allow {
+			a.Dir, err = trap.ReadlinkAt(unix.AT_FDCWD, proc.Path(c.TID(), "cwd"))
+			if err != nil {
 				return trap.Result(err)
 			}
-			a.Caller, a.PID = c.Binary(), c.PID()
+			a.Caller = c.Binary()
+			a.PID = c.PID()
 			waiting = append(waiting, a)
 		}
 	}
@@ -80,7 +85,8 @@ func (c *Call) awaitApproval(attempts []gate.Attempt) trap.Reply {
 		}
 	})
 	cancel()
-	switch <-done; {
+	<-done
+	switch {
 	case passed:
 		return trap.Proceed()
 	case err != nil:
@@ -102,7 +108,8 @@ func (c *Call) arguments(address uint64) (words []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		words, room = append(words, arg), room-len(arg)-len(word)-1
+		words = append(words, arg)
+		room = room - len(arg) - len(word) - 1
 	}
 	return nil, nil
 }

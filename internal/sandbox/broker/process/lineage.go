@@ -56,7 +56,8 @@ type birth struct {
 }
 
 func (l *lineage) init(rules *netrules.Rules, reloads bool) {
-	if l.active = reloads || !rules.Empty(); !l.active {
+	l.active = reloads || !rules.Empty()
+	if !l.active {
 		return
 	}
 	l.pinned = map[string]image{}
@@ -86,8 +87,8 @@ func imageAt(link, path string) image {
 
 func (c *Call) image() image { return imageAt(proc.Path(c.TID(), "exe"), c.Binary()) }
 
-func (l *lineage) noteBirth(c *Call, first bool) {
-	if !l.active || first {
+func (l *lineage) noteBirth(c *Call) {
+	if !l.active {
 		return
 	}
 	stat, err := proc.ReadStat(c.PID())
@@ -110,8 +111,13 @@ func (l *lineage) noteBirth(c *Call, first bool) {
 // loaderVariables returns the LD_ variables of an execve's environment.
 func (c *Call) loaderVariables(address uint64) (found []string) {
 	var word [8]byte
-	room, tooMuch := maxLoaderBytes, []string{"LD_PRELOAD=$unread"}
-	for n := 0; address != 0 && c.Read(address, word[:]) == nil && word != [8]byte{}; n, address = n+1, address+8 {
+	room := maxLoaderBytes
+	tooMuch := []string{"LD_PRELOAD=$unread"}
+	for n := uint64(0); address != 0; n++ {
+		err := c.Read(address+8*n, word[:])
+		if err != nil || word == [8]byte{} {
+			break
+		}
 		if n == maxVariables {
 			return tooMuch
 		}
@@ -122,7 +128,8 @@ func (c *Call) loaderVariables(address uint64) (found []string) {
 			if err != nil {
 				return tooMuch
 			}
-			found, room = append(found, variable), room-len(variable)
+			found = append(found, variable)
+			room = room - len(variable)
 		}
 	}
 	return found
@@ -143,7 +150,8 @@ func (l *lineage) notePreload(c *Call, program *files.File, env func() []string)
 			// A bare library name is looked up on the system's path.
 			searched := name != "LD_LIBRARY_PATH" && !strings.ContainsAny(item, "/$")
 			if !searched && c.toolMayWrite(item) {
-				if l.preloaded[files.InodeOf(&program.Stat)] = name; len(l.preloaded) > maxImages {
+				l.preloaded[files.InodeOf(&program.Stat)] = name
+				if len(l.preloaded) > maxImages {
 					c.sandbox.Failed(fmt.Errorf("more than %d programs were started with %s", maxImages, name))
 				}
 			}
@@ -185,7 +193,8 @@ func (l *lineage) distrust(program image) string {
 	}
 	pinned, ok := l.pinned[program.path]
 	if !ok && len(l.pinned) < maxImages {
-		l.pinned[program.path], pinned = program, program
+		l.pinned[program.path] = program
+		pinned = program
 	}
 	if pinned != program {
 		return fmt.Sprintf("%q has changed during this run", program.path)

@@ -30,9 +30,9 @@ type Sandbox struct {
 
 // New returns the state for a sandbox.
 func New(sandbox *trap.Sandbox, config Config) *Sandbox {
-	b := &Sandbox{Sandbox: sandbox, Config: config}
-	b.lineage.init(config.Network, config.Reloads)
-	return b
+	sb := &Sandbox{Sandbox: sandbox, Config: config}
+	sb.lineage.init(config.Network, config.Reloads)
+	return sb
 }
 
 // Command is what is known of one command's processes.
@@ -46,11 +46,11 @@ type Command struct {
 
 // Attach adds a command. sharesTerminal says that it can reach a terminal that
 // is not its own. Any goroutine may call it.
-func (b *Sandbox) Attach(command *trap.Command, sharesTerminal bool) *Command {
+func (sb *Sandbox) Attach(command *trap.Command, sharesTerminal bool) *Command {
 	return &Command{
-		Command: command, sandbox: b, sharesTerminal: sharesTerminal,
+		Command: command, sandbox: sb, sharesTerminal: sharesTerminal,
 		judgesPrograms: command.Gate != nil && command.Gate.JudgesPrograms(),
-		lineage:        b.lineage.forCommand(),
+		lineage:        sb.lineage.forCommand(),
 	}
 }
 
@@ -62,6 +62,6 @@ type Call struct {
 }
 
 // Handle prepares to answer one of the command's calls.
-func (a *Command) Handle(trapped *files.Call) Call {
-	return Call{Call: trapped, sandbox: a.sandbox, command: a}
+func (cmd *Command) Handle(trapped *files.Call) Call {
+	return Call{Call: trapped, sandbox: cmd.sandbox, command: cmd}
 }

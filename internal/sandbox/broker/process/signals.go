@@ -3,6 +3,7 @@ package process
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -49,40 +50,55 @@ func (c *Call) SignalOne(pid, sig int) trap.Reply {
 	return c.onMember(pid, "signal", sig != 0)
 }
 
+// Kill judges kill, whose pid can also name a process group or every process.
 func (c *Call) Kill(pid, sig int) trap.Reply {
-	if pid > 0 {
+	switch {
+	case pid > 0:
 		return c.SignalOne(pid, sig)
+	case pid == -1:
+		return c.signalAll(sig)
+	case pid < 0:
+		return c.signalGroup(-pid, sig)
 	}
-	group, caller := -pid, c.PID()
-	if pid == 0 {
-		stat, err := proc.ReadStat(caller)
-		if err != nil {
-			return trap.Result(unix.ESRCH)
-		}
-		group = stat.Group
+	own, err := proc.ReadStat(c.PID())
+	if err != nil {
+		return trap.Result(unix.ESRCH)
 	}
-	var members []int
-	c.sandbox.Members.Walk(func(member int) {
-		if stat, err := proc.ReadStat(member); err == nil && (pid == -1 && member != caller || pid != -1 && stat.Group == group) {
-			members = append(members, member)
-		}
-	})
-	if pid == -1 && sig != 0 {
+	return c.signalGroup(own.Group, sig)
+}
+
+func (c *Call) signalAll(sig int) trap.Reply {
+	others := c.membersWhere(func(pid, _ int) bool { return pid != c.PID() })
+	if sig != 0 {
 		c.reportOutsider("signal", "every process")
 	}
-	switch {
-	case len(members) == 0 && pid != -1:
+	return c.signalEach(others, unix.Signal(sig))
+}
+
+func (c *Call) signalGroup(group, sig int) trap.Reply {
+	members := c.membersWhere(func(_, itsGroup int) bool { return itsGroup == group })
+	if len(members) == 0 {
 		// The walk can miss a process that is being reparented.
-		if leader := c.onMember(group, "signal", sig != 0); leader.Errno == unix.EPERM || !c.sandbox.KernelJudgesSignals && leader.Errno != 0 {
+		leader := c.onMember(group, "signal", sig != 0)
+		if leader.Errno == unix.EPERM || !c.sandbox.KernelJudgesSignals && leader.Errno != 0 {
 			return leader
 		}
-		fallthrough
-	case pid != -1:
-		if c.sandbox.KernelJudgesSignals {
-			return trap.Proceed() // Landlock spares the outsiders in the group
-		}
+	}
+	if c.sandbox.KernelJudgesSignals {
+		return trap.Proceed() // Landlock spares the outsiders in the group
 	}
 	return c.signalEach(members, unix.Signal(sig))
+}
+
+func (c *Call) membersWhere(wanted func(pid, group int) bool) []int {
+	var members []int
+	c.sandbox.Members.Walk(func(pid int) {
+		stat, err := proc.ReadStat(pid)
+		if err == nil && wanted(pid, stat.Group) {
+			members = append(members, pid)
+		}
+	})
+	return members
 }
 
 // signalEach stands in for a signal to a group, which may hold outsiders.
@@ -91,26 +107,33 @@ func (c *Call) signalEach(members []int, sig unix.Signal) trap.Reply {
 	if !c.StillWaits() {
 		return r
 	}
-	caller, self := c.PID(), false
+	caller := c.PID()
 	for _, member := range members {
 		if member == caller {
-			self = true
-		} else if err := c.sandbox.Members.Signal(member, sig); !errors.Is(err, unix.ESRCH) {
+			continue
+		}
+		err := c.sandbox.Members.Signal(member, sig)
+		if !errors.Is(err, unix.ESRCH) {
 			r = trap.Result(err)
 		}
 	}
-	if self {
-		// Before Linux 5.19 a signal would restart the call, again and again.
-		if c.sandbox.HoldsSignals {
-			return trap.Result(c.sandbox.Members.Signal(caller, sig))
-		}
-		c.Finish(trap.Result(nil))
-		_ = c.sandbox.Members.Signal(caller, sig)
-		return trap.Answered()
+	if slices.Contains(members, caller) {
+		return c.signalCaller(caller, sig)
 	}
 	return r
 }
 
+func (c *Call) signalCaller(pid int, sig unix.Signal) trap.Reply {
+	if c.sandbox.HoldsSignals {
+		return trap.Result(c.sandbox.Members.Signal(pid, sig))
+	}
+	// Before Linux 5.19 the signal would restart the call, again and again.
+	c.Finish(trap.Result(nil))
+	_ = c.sandbox.Members.Signal(pid, sig)
+	return trap.Answered()
+}
+
+// SignalPidfd judges pidfd_send_signal.
 func (c *Call) SignalPidfd(fd, sig int) trap.Reply {
 	info, err := proc.Read(c.TID(), "fdinfo/"+strconv.Itoa(fd))
 	if err != nil {

@@ -46,7 +46,8 @@ func parseAddress(raw []byte) (address, error) {
 	case a.family == unix.AF_INET6 && len(raw) >= minInet6Bytes:
 		a.ip = netip.AddrPortFrom(netip.AddrFrom16([16]byte(raw[8:])).Unmap(), binary.BigEndian.Uint16(raw[2:]))
 	case a.family == unix.AF_UNIX && len(raw) <= unix.SizeofSockaddrUnix:
-		if a.name = string(raw[2:]); !a.abstract() {
+		a.name = string(raw[2:])
+		if !a.abstract() {
 			a.name, _, _ = strings.Cut(a.name, "\x00")
 		}
 	case a.family == unix.AF_INET || a.family == unix.AF_INET6 || a.family == unix.AF_UNIX:
@@ -61,7 +62,8 @@ func (a address) abstract() bool { return strings.HasPrefix(a.name, "\x00") }
 func (a address) bytes() []byte {
 	raw := binary.NativeEndian.AppendUint16(nil, uint16(a.family))
 	if a.family == unix.AF_UNIX {
-		if raw = append(raw, a.name...); a.name != "" && !a.abstract() {
+		raw = append(raw, a.name...)
+		if a.name != "" && !a.abstract() {
 			raw = append(raw, 0)
 		}
 		return raw

@@ -1,8 +1,6 @@
 package sockets
 
 import (
-	"errors"
-	"net"
 	"sync"
 	"time"
 
@@ -71,87 +69,17 @@ func (c *Call) connectTCP(s *socket, asked address) trap.Reply {
 	return trap.Result(unix.EACCES)
 }
 
-func (b *Sandbox) serveLookups(fd int, ourEnd *descriptors.Lease, resolver func([]byte) []byte) error {
-	conn, err := b.network.joiner.Join(fd)
+func (sb *Sandbox) serveLookups(fd int, ourEnd *descriptors.Lease, resolver func([]byte) []byte) error {
+	conn, err := sb.network.joiner.Join(fd)
 	if err != nil {
 		ourEnd.Release()
 		return err
 	}
 	ourEnd.TieTo(conn)
-	b.network.connections.Add(1)
+	sb.network.connections.Add(1)
 	go func() {
-		defer b.network.connections.Add(-1)
+		defer sb.network.connections.Add(-1)
 		relay.ServeLookups(conn, resolver)
 	}()
 	return nil
-}
-
-// relay dials first, so that a server that is down refuses the tool's connect.
-func (c *Call) relay(s *socket, asked address, r route) trap.Reply {
-	n := &c.sandbox.network
-	return c.attemptConnection(s, func(fd int, ourEnd *descriptors.Lease) trap.Reply {
-		n.connections.Add(1)
-		var upstream *net.TCPConn
-		dialing := &attempt{done: make(chan struct{})}
-		go func() {
-			conn, err := r.dial(c.command.Context)
-			if upstream = conn; err == nil {
-				// Before the tool can wake: it may ask for its peer, or write and exit, at once.
-				n.peers.Store(s.inode, asked)
-				c.command.sending.Add(1)
-			}
-			dialing.end(err)
-		}()
-		// join connects the tool once the dial has ended, and starts carrying.
-		join := func(connect func() (*net.TCPConn, error)) (err error) {
-			<-dialing.done
-			var tool *net.TCPConn
-			if err = dialing.err; err == nil {
-				if tool, err = connect(); err == nil {
-					ourEnd.TieTo(tool)
-					r.carry(tool, upstream, s.inode)
-					return nil
-				}
-				n.peers.Delete(s.inode)
-				c.command.sending.Add(-1)
-				upstream.Close()
-			}
-			n.connections.Add(-1)
-			ourEnd.Release()
-			return err
-		}
-
-		early := error(unix.EINPROGRESS)
-		if s.attempt.blocks {
-			if early = c.Wait(timeout(fd, unix.SO_SNDTIMEO), dialing.ended); errors.Is(early, unix.EAGAIN) {
-				early = unix.EINPROGRESS
-			}
-		} else if dialing.ended(promptAnswer) {
-			early = nil
-		}
-		var held *relay.Held
-		var holding *descriptors.Lease
-		if early != nil {
-			holding = c.sandbox.Budget.Take(trap.HoldCost)
-		}
-		if holding != nil {
-			held, _ = relay.Hold(fd) // failing that, the call just waits
-		}
-		if held == nil {
-			holding.Release()
-			return c.sandbox.copies.settle(s, fd, join(func() (*net.TCPConn, error) { return n.joiner.Join(fd) }))
-		}
-		go func() {
-			defer holding.Release()
-			defer s.attempt.lease.Release()
-			defer unix.Close(fd)
-			// The outcome is published first, as the tool may ask the moment it wakes.
-			<-dialing.done
-			s.attempt.end(dialing.err)
-			if _ = join(held.Join); dialing.err != nil {
-				held.Refuse()
-			}
-		}()
-		return trap.Result(early)
-	})
 }

@@ -91,7 +91,7 @@ func (s *standIn) control(use func(fd int)) {
 }
 
 // forward routes what the tool sends with no address, by write or send.
-func (b *Sandbox) forward(s *standIn) {
+func (sb *Sandbox) forward(s *standIn) {
 	defer close(s.drained)
 	defer s.near.Close()
 	defer func() { s.board.setPeer(s, destination{}) }()
@@ -119,20 +119,20 @@ func (b *Sandbox) forward(s *standIn) {
 		s.board.mu.Lock()
 		peer := s.peer
 		s.board.mu.Unlock()
-		_ = b.route(s, s.maker, peer, data)
+		_ = sb.route(s, s.maker, peer, data)
 	}
 }
 
 // route delivers one datagram. Like a real network it drops what does not fit.
-func (b *Sandbox) route(s *standIn, sender trap.Caller, to destination, data []byte) error {
+func (sb *Sandbox) route(s *standIn, sender trap.Caller, to destination, data []byte) error {
 	if to.outside != nil {
-		return b.sendOutside(to.outside, data)
+		return sb.sendOutside(to.outside, data)
 	}
 	if delivered, err := s.board.routeInside(s, to, data); delivered {
 		return err
 	}
-	if to.ip.IsValid() && b.network.names.IsResolver(to.destination()) {
-		if answer := b.resolverFor(sender)(data); answer != nil {
+	if to.ip.IsValid() && sb.network.names.IsResolver(to.destination()) {
+		if answer := sb.resolverFor(sender)(data); answer != nil {
 			s.board.mu.Lock()
 			defer s.board.mu.Unlock()
 			s.deliver(to.address, answer)
@@ -144,7 +144,7 @@ func (b *Sandbox) route(s *standIn, sender trap.Caller, to destination, data []b
 	}
 	target := "udp"
 	if to.ip.IsValid() {
-		hosts := b.network.names.Hosts(to.ip.Addr())
+		hosts := sb.network.names.Hosts(to.ip.Addr())
 		target = hostPort(hosts[len(hosts)-1], to.ip.Port())
 	}
 	sender.Report(events.Verdict{Attempt: events.Connect{Target: target},
@@ -162,12 +162,12 @@ func mayBeBound(port uint16) bool {
 }
 
 // sendOutside names the tool's user as the sender, as this thread may be root's.
-func (b *Sandbox) sendOutside(to *os.File, data []byte) (err error) {
+func (sb *Sandbox) sendOutside(to *os.File, data []byte) (err error) {
 	raw, err := to.SyscallConn()
 	if err != nil {
 		return err
 	}
-	sender := unix.UnixCredentials(&unix.Ucred{Pid: int32(os.Getpid()), Uid: uint32(b.UID), Gid: uint32(b.GID)})
+	sender := unix.UnixCredentials(&unix.Ucred{Pid: int32(os.Getpid()), Uid: uint32(sb.UID), Gid: uint32(sb.GID)})
 	closed := raw.Control(func(fd uintptr) { err = unix.Sendmsg(int(fd), data, sender, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) })
 	return errors.Join(closed, err)
 }
@@ -204,8 +204,10 @@ func (s *standIn) receive(far int, buf []byte, peek bool) (size int, from addres
 	if peek {
 		flags |= unix.MSG_PEEK
 	}
-	if size, _, err = unix.Recvfrom(far, buf, flags); err == nil && len(s.sources) > 0 {
-		if from = s.sources[0].from; !peek {
+	size, _, err = unix.Recvfrom(far, buf, flags)
+	if err == nil && len(s.sources) > 0 {
+		from = s.sources[0].from
+		if !peek {
 			s.sources = s.sources[1:]
 		}
 	}

@@ -164,7 +164,8 @@ func (c *Call) destinationOf(s *socket, to address) (destination, trap.Reply) {
 		if err != nil {
 			return d, c.Unresolved(fsrules.Read, err)
 		}
-		if d.key = f.Path; c.sandbox.network.datagrams.named(d.key) {
+		d.key = f.Path
+		if c.sandbox.network.datagrams.named(d.key) {
 			return d, trap.Reply{}
 		}
 		if !c.mayReachSocket(&f) {

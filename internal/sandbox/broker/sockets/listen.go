@@ -88,7 +88,8 @@ func (n *network) whoListens(to netip.AddrPort) (own, foreign bool) {
 	all, err := proc.Listeners()
 	for _, l := range all {
 		if l.Addr.Port() == to.Port() && covers(l.Addr.Addr(), to.Addr()) {
-			own, foreign = own || n.listeners[l.Inode], foreign || !n.listeners[l.Inode]
+			own = own || n.listeners[l.Inode]
+			foreign = foreign || !n.listeners[l.Inode]
 		}
 	}
 	return own, foreign || err != nil

@@ -5,11 +5,11 @@ import (
 )
 
 // resolverFor returns what answers one process's DNS queries, and records those that it refuses.
-func (b *Sandbox) resolverFor(asker trap.Caller) func(query []byte) []byte {
+func (sb *Sandbox) resolverFor(asker trap.Caller) func(query []byte) []byte {
 	return func(query []byte) []byte {
-		if v, refused := b.network.names.Refusal(query); refused {
+		if v, refused := sb.network.names.Refusal(query); refused {
 			asker.Report(v)
 		}
-		return b.network.names.Answer(query)
+		return sb.network.names.Answer(query)
 	}
 }

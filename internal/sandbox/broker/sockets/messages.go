@@ -75,7 +75,8 @@ func (c *Call) send(s *socket, m message) trap.Reply {
 			return trap.Result(err)
 		}
 		var r trap.Reply
-		if to, r = c.destinationOf(s, asked); r.Errno != 0 {
+		to, r = c.destinationOf(s, asked)
+		if r.Errno != 0 {
 			return r
 		}
 		if to.outside != nil {
@@ -154,9 +155,11 @@ func (c *Call) receiveNow(s *standIn, far int, m message, flags int) trap.Reply 
 		return trap.Result(err)
 	}
 	data := buf[:min(size, len(buf))]
-	for i, rest := 0, data; len(rest) > 0; i++ {
+	rest := data
+	for i := 0; len(rest) > 0; i++ {
 		n := min(uint64(len(rest)), m.parts[i].size)
-		err, rest = errors.Join(err, c.Store(m.parts[i].address, rest[:n])), rest[n:]
+		err = errors.Join(err, c.Store(m.parts[i].address, rest[:n]))
+		rest = rest[n:]
 	}
 	if m.name != 0 {
 		var raw []byte

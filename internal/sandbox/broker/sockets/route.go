@@ -67,7 +67,8 @@ type carriedSet struct {
 }
 
 func (r route) carry(tool, upstream *net.TCPConn, id uint64) {
-	n, c := &r.sandbox.network, &carried{route: r, tool: tool, upstream: upstream}
+	n := &r.sandbox.network
+	c := &carried{route: r, tool: tool, upstream: upstream}
 	if via, _ := r.command.dialer.Route(r.decision); r.decision.Inspects() || via.Forwards {
 		c.session = r.sandbox.Gateway.Open(r.link(tool, upstream, via))
 	}
@@ -123,12 +124,12 @@ func (c *carried) run() {
 }
 
 // Reload puts new network rules in force, for the open connections too.
-func (b *Sandbox) Reload(rules *netrules.Rules) {
-	b.network.carried.mu.Lock()
-	defer b.network.carried.mu.Unlock()
-	b.rules.Store(rules)
-	b.network.names.Use(rules)
-	for c := range b.network.carried.all {
+func (sb *Sandbox) Reload(rules *netrules.Rules) {
+	sb.network.carried.mu.Lock()
+	defer sb.network.carried.mu.Unlock()
+	sb.rules.Store(rules)
+	sb.network.names.Use(rules)
+	for c := range sb.network.carried.all {
 		c.reconsider(rules)
 	}
 }

@@ -14,8 +14,10 @@ import (
 
 const socketFlags = unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK
 
+// Socket makes the socket for the tool, and keeps a copy.
 func (c *Call) Socket(family, typeAndFlags, protocol int) trap.Reply {
-	kind, inet := typeAndFlags&^socketFlags, family == unix.AF_INET || family == unix.AF_INET6
+	kind := typeAndFlags &^ socketFlags
+	inet := family == unix.AF_INET || family == unix.AF_INET6
 	s := &socket{family: family}
 	switch {
 	// MPTCP would open further paths on its own. Plain TCP is its fallback anyway.
@@ -137,7 +139,8 @@ func (c *Call) Bind() trap.Reply {
 	}
 	// Our copy of a socket that the tool has closed may hold the address.
 	if (local.ip.Port() != 0 || local.abstract()) && c.sandbox.copies.find(func(other *socket) bool { return other.bound && other != s }) != nil {
-		if c.sandbox.copies.sweep(); s.fd < 0 {
+		c.sandbox.copies.sweep()
+		if s.fd < 0 {
 			return trap.Result(unix.EBADF)
 		}
 	}

@@ -38,7 +38,7 @@ type Sandbox struct {
 // network is the broker's state about sockets, beyond the keeper's copies.
 type network struct {
 	names       *relay.Names
-	joiner        relay.Joiner
+	joiner      relay.Joiner
 	connections atomic.Int32
 	peers       sync.Map // socket inode to the address that the tool asked for
 	datagrams   switchboard
@@ -50,8 +50,10 @@ type network struct {
 }
 
 func (n *network) init(rules *netrules.Rules) {
-	n.names, n.listeners = relay.NewNames(rules), map[uint64]bool{}
-	n.unix.epoll, n.carried.all = -1, map[*carried]bool{}
+	n.names = relay.NewNames(rules)
+	n.listeners = map[uint64]bool{}
+	n.unix.epoll = -1
+	n.carried.all = map[*carried]bool{}
 }
 
 func (n *network) close() {
@@ -62,25 +64,25 @@ func (n *network) close() {
 
 // New returns the state for a sandbox.
 func New(sandbox *trap.Sandbox, config Config) *Sandbox {
-	b := &Sandbox{Sandbox: sandbox, Config: config}
-	b.rules.Store(config.Network)
-	b.copies.init(sandbox)
-	b.network.init(config.Network)
-	return b
+	sb := &Sandbox{Sandbox: sandbox, Config: config}
+	sb.rules.Store(config.Network)
+	sb.copies.init(sandbox)
+	sb.network.init(config.Network)
+	return sb
 }
 
 // Sweep closes our copies of the sockets that have closed.
-func (b *Sandbox) Sweep() {
-	if b.copies.count() > 0 {
-		b.copies.sweep()
+func (sb *Sandbox) Sweep() {
+	if sb.copies.count() > 0 {
+		sb.copies.sweep()
 	}
-	b.network.unix.prune()
+	sb.network.unix.prune()
 }
 
 // Close releases all that is held, once every command has been closed.
-func (b *Sandbox) Close() {
-	b.copies.close()
-	b.network.close()
+func (sb *Sandbox) Close() {
+	sb.copies.close()
+	sb.network.close()
 }
 
 // Command is what is known of one command's sockets.
@@ -93,18 +95,18 @@ type Command struct {
 }
 
 // Attach adds a command. Any goroutine may call it.
-func (b *Sandbox) Attach(command *trap.Command) *Command {
-	a := &Command{Command: command, sandbox: b, dialer: b.Dialer}
-	a.dialer.Budget = b.Budget
-	a.dialer.OverBudget = command.ReportDialRefused
-	return a
+func (sb *Sandbox) Attach(command *trap.Command) *Command {
+	cmd := &Command{Command: command, sandbox: sb, dialer: sb.Dialer}
+	cmd.dialer.Budget = sb.Budget
+	cmd.dialer.OverBudget = command.ReportDialRefused
+	return cmd
 }
 
 // Drain waits until what the command wrote before it ended has been passed on,
 // as the kernel would go on sending it, or until ctx ends.
-func (a *Command) Drain(ctx context.Context) {
+func (cmd *Command) Drain(ctx context.Context) {
 	pause := 50 * time.Microsecond
-	for a.sending.Load() > 0 && ctx.Err() == nil {
+	for cmd.sending.Load() > 0 && ctx.Err() == nil {
 		time.Sleep(pause)
 		pause = min(2*pause, 10*time.Millisecond)
 	}
@@ -112,7 +114,7 @@ func (a *Command) Drain(ctx context.Context) {
 
 // AwaitDatagrams returns once all that the command sent on sockets that have
 // been swept is delivered, or has its record.
-func (a *Command) AwaitDatagrams() { a.draining.Wait() }
+func (cmd *Command) AwaitDatagrams() { cmd.draining.Wait() }
 
 // Call is a trapped call on a socket.
 type Call struct {
@@ -123,6 +125,6 @@ type Call struct {
 }
 
 // Handle prepares to answer one of the command's calls.
-func (a *Command) Handle(trapped *process.Call) Call {
-	return Call{Call: trapped.Call, process: trapped, sandbox: a.sandbox, command: a}
+func (cmd *Command) Handle(trapped *process.Call) Call {
+	return Call{Call: trapped.Call, process: trapped, sandbox: cmd.sandbox, command: cmd}
 }

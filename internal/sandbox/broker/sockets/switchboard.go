@@ -29,11 +29,14 @@ func (w *switchboard) setPeer(s *standIn, peer destination) {
 	// getaddrinfo connects one socket to each address in turn, and aborts if an
 	// IPv4 peer is left with the IPv6 source of the one before.
 	if s.chosen {
-		s.local.ip, s.chosen = netip.AddrPortFrom(wildcard(s.family), s.local.ip.Port()), false
+		s.local.ip = netip.AddrPortFrom(wildcard(s.family), s.local.ip.Port())
+		s.chosen = false
 	}
-	if s.peer = peer; peer.ip.IsValid() {
+	s.peer = peer
+	if peer.ip.IsValid() {
 		w.autobind(s)
-		if s.chosen = s.local.ip.Addr().IsUnspecified(); s.chosen {
+		s.chosen = s.local.ip.Addr().IsUnspecified()
+		if s.chosen {
 			s.local.ip = netip.AddrPortFrom(loopbackLike(peer.ip.Addr()), s.local.ip.Port())
 		}
 	}
@@ -79,7 +82,9 @@ func (w *switchboard) name(s *standIn, local address, key string) {
 	if w.byName == nil {
 		w.byName = map[string]*standIn{}
 	}
-	s.local, s.key, w.byName[key] = local, key, s
+	s.local = local
+	s.key = key
+	w.byName[key] = s
 }
 
 func (w *switchboard) named(key string) bool {
@@ -93,14 +98,16 @@ func (w *switchboard) occupy(s *standIn, local netip.AddrPort) {
 		w.byPort = map[uint16][]*standIn{}
 	}
 	port := local.Port()
-	s.local.ip, w.byPort[port] = local, append(w.byPort[port], s)
+	s.local.ip = local
+	w.byPort[port] = append(w.byPort[port], s)
 	w.everUsed[port/8] |= 1 << (port % 8)
 }
 
-// autobind always finds a port, as there are far more than maxKept.
+// autobind always finds a port, as there are far more than maxCopies.
 func (w *switchboard) autobind(s *standIn) {
 	for !s.closed && s.family != unix.AF_UNIX && s.local.ip.Port() == 0 {
-		if w.lastPort = max(w.lastPort+1, firstEphemeral); len(w.byPort[w.lastPort]) == 0 {
+		w.lastPort = max(w.lastPort+1, firstEphemeral)
+		if len(w.byPort[w.lastPort]) == 0 {
 			w.occupy(s, netip.AddrPortFrom(s.local.ip.Addr(), w.lastPort))
 		}
 	}

@@ -51,7 +51,8 @@ func (c *Call) bindUnix(s *socket, local address) trap.Reply {
 	}
 	if s.path == "" {
 		// File times come from a clock that lags by up to a tick.
-		s.path, s.made = e.Path, time.Now().Add(-20*time.Millisecond)
+		s.path = e.Path
+		s.made = time.Now().Add(-20 * time.Millisecond)
 	}
 	if s.standIn != nil {
 		c.sandbox.network.datagrams.bindPath(s.standIn, local, e.Path)
@@ -60,7 +61,8 @@ func (c *Call) bindUnix(s *socket, local address) trap.Reply {
 	// on. The real path will do, as every rename of the tool's waits for us.
 	name := e.Path
 	if len(name) >= len(unix.RawSockaddrUnix{}.Path) {
-		if name = trap.OwnLink(e.Dir.FD) + "/" + e.Name; len(name) >= len(unix.RawSockaddrUnix{}.Path) {
+		name = trap.OwnLink(e.Dir.FD) + "/" + e.Name
+		if len(name) >= len(unix.RawSockaddrUnix{}.Path) {
 			return trap.Result(unix.ENAMETOOLONG)
 		}
 	}
@@ -75,9 +77,9 @@ func (c *Call) bindUnix(s *socket, local address) trap.Reply {
 
 // bindBeneath binds by a path, on a thread that Landlock keeps to the directory
 // that was judged. Another sandbox could swap a part of the path for a link.
-func (b *Sandbox) bindBeneath(dir, sock int, name string) error {
+func (sb *Sandbox) bindBeneath(dir, sock int, name string) error {
 	done := make(chan error)
-	b.AsTool(func(err error) {
+	sb.AsTool(func(err error) {
 		if err == nil {
 			err = fsrules.KeepSocketsBeneath(dir)
 		}

@@ -52,10 +52,12 @@ func (u *unixListeners) listening(id uint64) bool { return id != 0 && u.live()[i
 
 func (u *unixListeners) track(s *socket) (err error) {
 	if u.epoll < 0 {
-		if u.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+		u.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+		if err != nil {
 			return err
 		}
-		u.files, u.abstract = map[files.Inode]heldSocket{}, map[abstractName]uint64{}
+		u.files = map[files.Inode]heldSocket{}
+		u.abstract = map[abstractName]uint64{}
 	}
 	return unix.EpollCtl(u.epoll, unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{})
 }

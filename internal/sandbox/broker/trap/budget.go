@@ -30,11 +30,13 @@ type LeasedFD struct {
 	Lease *descriptors.Lease
 }
 
+// Close closes the descriptor and ends its lease.
 func (l LeasedFD) Close() {
 	unix.Close(l.FD)
 	l.Lease.Release()
 }
 
+// LimitViolation describes the use of more of something than the broker holds.
 func LimitViolation(what, reason string) events.Verdict {
 	return events.Verdict{Attempt: events.Limit{Name: what, Target: what}, Reason: reason}
 }
@@ -65,7 +67,7 @@ func (c *Call) LeaseAfterSweep(count int) (*descriptors.Lease, error) {
 }
 
 // ReportDialRefused is for a dial that no one call has asked for.
-func (a *Command) ReportDialRefused() { a.firstProcess().Report(descriptorsViolation()) }
+func (cmd *Command) ReportDialRefused() { cmd.firstProcess().Report(descriptorsViolation()) }
 
 // ranOut reports whether err is a shortage of ours, and no fault of the call.
 func ranOut(err error) bool {

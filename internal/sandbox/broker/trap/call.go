@@ -24,6 +24,7 @@ type Call struct {
 	recorded    bool // the call has a violation
 }
 
+// Release closes the descriptors, and ends the leases, that last as long as the call.
 func (c *Call) Release() {
 	CloseAll(c.fds...)
 	c.fds = nil
@@ -60,6 +61,7 @@ func (c *Call) leaseForCall(count int) error {
 // Int returns an int argument. The kernel ignores the register's upper half.
 func (c *Call) Int(arg int) int { return int(int32(c.Args[arg])) }
 
+// TID returns the caller's thread id.
 func (c *Call) TID() int { return int(c.Thread) }
 
 // StillWaits reports whether the caller still waits. If it does not, its id may have
@@ -82,6 +84,7 @@ func (c *Call) Store(address uint64, data []byte) error {
 	return c.Write(address, data)
 }
 
+// StatusNumber returns a field of the caller's /proc status.
 func (c *Call) StatusNumber(name string, base int) (uint64, bool) {
 	if c.status == nil {
 		c.status, _ = proc.Read(c.TID(), "status")
@@ -95,6 +98,7 @@ func (c *Call) PID() int {
 	return int(pid)
 }
 
+// FDPath names one of the caller's descriptors in /proc.
 func (c *Call) FDPath(fd int) string { return proc.Path(c.TID(), "fd/"+strconv.Itoa(fd)) }
 
 // Binary is empty for the first execve, whose caller is not yet the tool.
@@ -115,8 +119,10 @@ func (c *Call) Report(v events.Verdict) {
 	}
 }
 
+// IsMember reports whether a process or thread is in the sandbox.
 func (c *Call) IsMember(pid int) bool { return pid == c.TID() || c.sandbox.Members.Has(pid) }
 
+// Refuse records the call as a violation, and fails it.
 func (c *Call) Refuse(operation, target string, errno unix.Errno, reason string) Reply {
 	c.Report(events.Verdict{Attempt: events.Syscall{Name: operation, Detail: target}, Reason: reason})
 	return Result(errno)

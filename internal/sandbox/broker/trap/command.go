@@ -34,23 +34,23 @@ type Command struct {
 }
 
 // Receive takes a call into c. It fails with ENOENT if a signal has withdrawn it.
-func (a *Command) Receive(c *Call) error {
-	c.sandbox = a.Sandbox
-	c.command = a
-	return a.Listener.Receive(&c.Notification)
+func (cmd *Command) Receive(c *Call) error {
+	c.sandbox = cmd.Sandbox
+	c.command = cmd
+	return cmd.Listener.Receive(&c.Notification)
 }
 
 // Halt leaves the command's calls unanswered from now on.
-func (a *Command) Halt() { a.halted.Store(true) }
+func (cmd *Command) Halt() { cmd.halted.Store(true) }
 
 // Halted reports whether Halt has been called.
-func (a *Command) Halted() bool { return a.halted.Load() }
+func (cmd *Command) Halted() bool { return cmd.halted.Load() }
 
 // AwaitCalls returns once no call is being finished in a goroutine.
-func (a *Command) AwaitCalls() { a.waiting.Wait() }
+func (cmd *Command) AwaitCalls() { cmd.waiting.Wait() }
 
 // Warn tells the user of something that blocked nothing.
-func (a *Command) Warn(text string) { a.Events(events.Warning{Text: text}) }
+func (cmd *Command) Warn(text string) { cmd.Events(events.Warning{Text: text}) }
 
 // Caller is a process, with the command that answers for it.
 type Caller struct {
@@ -64,8 +64,8 @@ func (c *Call) Caller() Caller {
 }
 
 // firstProcess stands for the command, where no one process is the cause.
-func (a *Command) firstProcess() Caller {
-	return Caller{events.Process{Binary: a.Path, PID: a.First}, a}
+func (cmd *Command) firstProcess() Caller {
+	return Caller{events.Process{Binary: cmd.Path, PID: cmd.First}, cmd}
 }
 
 // Report records a violation by the process. Any goroutine may call it.

@@ -9,6 +9,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/base/proc"
 )
 
+// ReadlinkAt returns a symlink's target.
 func ReadlinkAt(dir int, name string) (string, error) {
 	var buf [unix.PathMax]byte
 	n, err := unix.Readlinkat(dir, name, buf[:])
@@ -22,6 +23,7 @@ func ReadlinkAt(dir int, name string) (string, error) {
 // leads to that very file, even a symlink, whatever has happened to its name.
 func OwnLink(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
+// CloseAll closes each descriptor that is not negative.
 func CloseAll(fds ...int) {
 	for _, fd := range fds {
 		if fd >= 0 {
@@ -30,8 +32,10 @@ func CloseAll(fds ...int) {
 	}
 }
 
+// Dup returns a copy of fd that no program inherits.
 func Dup(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }
 
+// Readable waits at most limit for something to read.
 func Readable(fd int, limit time.Duration) bool {
 	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(limit.Milliseconds()))
 	return n > 0
@@ -39,10 +43,10 @@ func Readable(fd int, limit time.Duration) bool {
 
 // EachDescriptor visits the link of every descriptor in the sandbox. It walks
 // twice, since one walk can miss a process that is being reparented.
-func (b *Sandbox) EachDescriptor(visit func(pid int, fd, link string)) {
+func (sb *Sandbox) EachDescriptor(visit func(pid int, fd, link string)) {
 	seen := map[int]bool{}
 	for range 2 {
-		b.Members.Walk(func(pid int) {
+		sb.Members.Walk(func(pid int) {
 			if seen[pid] {
 				return
 			}

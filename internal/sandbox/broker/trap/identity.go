@@ -11,18 +11,18 @@ import (
 // AsTool runs work on a thread of its own that has the tool's identity, so
 // that a root supervisor lends nothing. The thread is never unlocked, so the
 // runtime destroys it afterwards and never reuses it.
-func (b *Sandbox) AsTool(work func(error)) {
+func (sb *Sandbox) AsTool(work func(error)) {
 	go func() {
 		runtime.LockOSThread()
 		if unix.Gettid() != os.Getpid() {
-			work(b.assumeIdentity())
+			work(sb.assumeIdentity())
 			return
 		}
 		// The main thread cannot be destroyed, and its identity is the
 		// process's. Occupy it until another thread has taken the work.
 		defer runtime.UnlockOSThread()
 		moved := make(chan struct{})
-		b.AsTool(func(err error) {
+		sb.AsTool(func(err error) {
 			close(moved)
 			work(err)
 		})
@@ -31,16 +31,17 @@ func (b *Sandbox) AsTool(work func(error)) {
 }
 
 // assumeIdentity uses raw calls, which act on this thread alone.
-func (b *Sandbox) assumeIdentity() error {
+func (sb *Sandbox) assumeIdentity() error {
 	// See Listener.Install. Faults must still reach the runtime.
 	blocked := ^uint64(1<<(unix.SIGSEGV-1) | 1<<(unix.SIGBUS-1) | 1<<(unix.SIGFPE-1))
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{Val: [16]uint64{blocked}}, nil); err != nil {
 		return fmt.Errorf("block signals: %w", err)
 	}
-	if b.UID != unix.Geteuid() || b.GID != unix.Getegid() {
+	if sb.UID != unix.Geteuid() || sb.GID != unix.Getegid() {
 		// The saved ids stay ours, which keeps the tool's user from tracing us.
 		const keep = ^uintptr(0)
-		uid, gid := uintptr(b.UID), uintptr(b.GID)
+		uid := uintptr(sb.UID)
+		gid := uintptr(sb.GID)
 		for _, c := range [][4]uintptr{{unix.SYS_SETGROUPS}, {unix.SYS_SETRESGID, gid, gid, keep}, {unix.SYS_SETRESUID, uid, uid, keep}} {
 			if _, _, errno := unix.RawSyscall(c[0], c[1], c[2], c[3]); errno != 0 {
 				return fmt.Errorf("take the tool's identity: %w", errno)

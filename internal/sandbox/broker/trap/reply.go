@@ -27,7 +27,7 @@ type Reply struct {
 	closeOnExec bool
 }
 
-// Proceed lets the kernel run the call. See the package comment for when.
+// Proceed lets the kernel run the call. See package broker for when.
 func Proceed() Reply { return Reply{kind: replyProceed} }
 
 // Succeed ends the call with a value.

@@ -12,13 +12,13 @@ import (
 // NoteUnjudged marks the records as incomplete, and ends a command that is to end
 // at its first violation. Otherwise a tool could blind us first, and then try
 // whatever it liked.
-func (a *Command) NoteUnjudged() {
-	a.Events(events.Unrecorded{})
+func (cmd *Command) NoteUnjudged() {
+	cmd.Events(events.Unrecorded{})
 	// A halted command is ending, and its calls fail for that reason.
-	if a.Sandbox.Policy.OnViolation != policies.Kill || a.halted.Load() {
+	if cmd.Sandbox.Policy.OnViolation != policies.Kill || cmd.halted.Load() {
 		return
 	}
-	a.firstProcess().Report(events.Verdict{Attempt: events.Limit{Name: "unjudged", Target: "a system call"},
+	cmd.firstProcess().Report(events.Verdict{Attempt: events.Limit{Name: "unjudged", Target: "a system call"},
 		Policies: []string{"on_violation"},
 		Reason: "The run was killed because sandboxd could not judge one of its calls, which may have been a violation: " +
 			"a process hid its memory, a path was too deep to name, or descriptors or memory ran out."})

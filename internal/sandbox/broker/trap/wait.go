@@ -23,6 +23,7 @@ func (c *Call) Later(asTool bool, work func() Reply) Reply {
 	return c.FinishLater(asTool, work)
 }
 
+// MakeRoomToWait reserves what a waiting call needs, or records that there is no room.
 func (c *Call) MakeRoomToWait() error {
 	if c.sandbox.waiting.Load() >= maxWaiting {
 		c.Report(LimitViolation("waiting_calls", "The sandbox already has as many calls waiting as sandboxd holds at once."))
@@ -31,7 +32,7 @@ func (c *Call) MakeRoomToWait() error {
 	return c.leaseForCall(len(c.fds) + waitingCost)
 }
 
-// FinishLater is later, once there is room.
+// FinishLater is Later, once there is room.
 func (c *Call) FinishLater(asTool bool, work func() Reply) Reply {
 	c.sandbox.waiting.Add(1)
 	c.command.waiting.Add(1)
@@ -53,10 +54,11 @@ func (c *Call) FinishLater(asTool bool, work func() Reply) Reply {
 }
 
 // Wait calls ready, with a time for which it may block, until it returns true.
-// The kernel holds signals back from a call that we have received, so wait
+// The kernel holds signals back from a call that we have received, so Wait
 // gives up when one is pending, as the real call would.
 func (c *Call) Wait(limit time.Duration, ready func(time.Duration) bool) error {
-	start, waited := time.Now(), false
+	start := time.Now()
+	waited := false
 	for pause := time.Millisecond; !ready(pause); pause = min(2*pause, 20*time.Millisecond) {
 		switch {
 		case c.command.Context.Err() != nil || !c.StillWaits():

@@ -2,10 +2,8 @@ package launcher
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/netip"
-	"syscall"
 	"time"
 
 	"github.com/sandboxd/sandboxd/internal/sandbox"
@@ -15,6 +13,9 @@ import (
 
 // Config describes a Sandbox. Its fields mean what those of Spec do.
 type Config struct {
+	// Name is put in every record, as its session.
+	Name string
+
 	Policy  *policies.Policy
 	Workdir string
 	Env     []string
@@ -32,10 +33,14 @@ type Config struct {
 // Command describes one command in a Sandbox. Fields without a comment mean what
 // those of Spec do.
 type Command struct {
+	// Argv starts in the workdir, with the sandbox's own variables.
 	Argv []string
+	// Script is run by bash, or by sh if there is no bash, in place of Argv. It starts
+	// in the directory, and with the exported variables, that earlier scripts left.
+	Script string
 	// Dir is where it starts, taken from the workdir. It grants nothing.
 	Dir string
-	// Env is added to the sandbox's variables.
+	// Env is added to the variables, for this command alone.
 	Env   []string
 	Task  string
 	RunID string
@@ -48,6 +53,11 @@ type Command struct {
 	DefaultOutputLimit int64
 	// Records is written to until the command's last process has ended.
 	Records io.Writer
+
+	// Terminal gives the command a terminal of its own, whose output goes to Stdout.
+	Terminal *TerminalSize
+	// KeepInput keeps stdin open for Process.Input. A terminal always is.
+	KeepInput bool
 
 	OnViolation func(records.Violation)
 	OnWarning   func(string)
@@ -65,6 +75,7 @@ type Sandbox struct {
 // Open makes a sandbox, which lasts until Close or until this program ends.
 func Open(config Config) (*Sandbox, error) {
 	inner, err := sandbox.Open(sandbox.Config{
+		Session:      config.Name,
 		Policy:       config.Policy,
 		Workdir:      config.Workdir,
 		FixedWorkdir: config.FixedWorkdir,
@@ -90,6 +101,9 @@ func (s *Sandbox) Start(ctx context.Context, command Command) (*Process, error) 
 	}
 	inner, err := s.inner.Start(ctx, sandbox.Command{
 		Argv:               command.Argv,
+		Script:             command.Script,
+		Terminal:           command.Terminal,
+		KeepInput:          command.KeepInput,
 		Dir:                command.Dir,
 		Env:                command.Env,
 		Task:               command.Task,
@@ -122,24 +136,38 @@ func (s *Sandbox) Run(ctx context.Context, command Command) (*Result, error) {
 // Close kills every process in the sandbox, and removes its private directories.
 func (s *Sandbox) Close() error { return s.inner.Close() }
 
-// Process is one command in a Sandbox, with all that it starts.
-type Process struct{ inner *sandbox.Process }
+// Processes returns the commands that still have a process, and up to 64 that
+// have ended, oldest first.
+func (s *Sandbox) Processes() []*Process {
+	var all []*Process
+	for _, inner := range s.inner.Processes() {
+		all = append(all, &Process{inner})
+	}
+	return all
+}
 
-// RunID returns the id that the command's records have.
-func (p *Process) RunID() string { return p.inner.ID() }
+// Process returns the one of Processes that has a run id, or nil.
+func (s *Sandbox) Process(runID string) *Process {
+	inner := s.inner.Process(runID)
+	if inner == nil {
+		return nil
+	}
+	return &Process{inner}
+}
 
-// Wait returns when the command's first process has ended. What that started
-// lives on. The Result is never nil, and the error is as for Run.
-func (p *Process) Wait() (*Result, error) { return p.inner.Wait() }
+// Dir returns the directory in which the next Script will start.
+func (s *Sandbox) Dir() string { return s.inner.ShellDir() }
 
-// Done is closed once no process of the command is left.
-func (p *Process) Done() <-chan struct{} { return p.inner.Gone() }
+// ReadFile copies a regular file to w, if the policy lets a tool read it. A
+// relative path is taken from the workdir. The Result has any violation, and is
+// never nil. An error about the file is an *os.PathError.
+func (s *Sandbox) ReadFile(ctx context.Context, path string, w io.Writer) (*Result, error) {
+	return s.inner.ReadFile(ctx, sandbox.Transfer{Path: path, Records: s.records}, w)
+}
 
-// Signal sends a signal to each of the command's processes.
-func (p *Process) Signal(signal syscall.Signal) error { return p.inner.Signal(signal) }
-
-// Kill ends all the command's processes, and returns once they have ended.
-func (p *Process) Kill() {
-	p.inner.Kill(errors.New("the command was killed"))
-	<-p.inner.Gone()
+// WriteFile makes a file hold what r does, up to 1 GiB, if the policy lets a tool
+// write it. It makes any directories above the file, and touches nothing until
+// all of r has been read.
+func (s *Sandbox) WriteFile(ctx context.Context, path string, r io.Reader) (*Result, error) {
+	return s.inner.WriteFile(ctx, sandbox.Transfer{Path: path, Records: s.records}, r)
 }

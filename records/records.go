@@ -14,6 +14,8 @@ type Header struct {
 	Time  time.Time `json:"time"`
 	RunID string    `json:"run_id"`
 	Seq   int       `json:"seq"`
+	// Session names the session that the run is a command of, if any.
+	Session string `json:"session,omitempty"`
 }
 
 // Mechanism says what enforces a protection.
@@ -36,6 +38,7 @@ type RunStart struct {
 	Argv         []string        `json:"argv"`
 	Tool         string          `json:"tool,omitempty"`
 	Workdir      string          `json:"workdir"`
+	Cwd          string          `json:"cwd,omitempty"` // where it starts, if not in the workdir
 	Policy       json.RawMessage `json:"policy"`
 	PolicySHA256 string          `json:"policy_sha256"`
 	Warnings     []string        `json:"warnings"`

@@ -13,6 +13,8 @@ type Result struct {
 	// sandbox left running, since the last result. Each has its own command's RunID.
 	BackgroundViolations []Violation `json:"background_violations,omitempty"`
 	Approvals            []Approval  `json:"approvals,omitempty"`
+	// LeftRunning says that the command has returned, and processes of it live on in its sandbox.
+	LeftRunning bool `json:"left_running,omitempty"`
 	// Interrupted says that Ctrl-C killed the tool of a dedicated run.
 	Interrupted bool `json:"-"`
 }

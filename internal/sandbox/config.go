@@ -41,6 +41,7 @@ type Config struct {
 	NoFallback   bool
 	Dedicated    bool
 	Task         string
+	Session      string
 
 	// Call narrows the sandbox to one named tool, and supplies its command.
 	Call *Call
@@ -60,6 +61,7 @@ type Call struct {
 // Command describes a process. Package launcher documents the fields.
 type Command struct {
 	Argv    []string
+	Script  string
 	Dir     string
 	Env     []string
 	Task    string
@@ -70,6 +72,8 @@ type Command struct {
 	Stdout, Stderr     io.Writer
 	DefaultOutputLimit int64
 	Records            io.Writer
+	Terminal           *TerminalSize
+	KeepInput          bool
 
 	OnViolation func(records.Violation)
 	OnWarning   func(string)

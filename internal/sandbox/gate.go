@@ -16,7 +16,7 @@ import (
 // first instruction. Until then the terminal is ours, and can be asked.
 func (p *Process) passGate(ctx context.Context) error {
 	s := p.sandbox
-	if s.Gate == nil {
+	if s.Gate == nil || p.errand != nil {
 		return nil
 	}
 	p.openGate()

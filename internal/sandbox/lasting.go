@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -49,6 +50,7 @@ func Open(config Config) (*Sandbox, error) {
 	s.untilClosed, s.markClosed = context.WithCancel(context.Background())
 	err := s.open()
 	if err == nil {
+		s.shell = s.newShell()
 		_, err = s.currentCell()
 	}
 	if err != nil {
@@ -60,20 +62,35 @@ func Open(config Config) (*Sandbox, error) {
 // Start starts a command, and returns without waiting for it. ctx ends the
 // command if it is done before the command returns.
 func (s *Sandbox) Start(ctx context.Context, command Command) (*Process, error) {
+	if command.Script != "" {
+		if command.Argv != nil {
+			return nil, errors.New("give a command either as arguments or as a script")
+		}
+		command.Argv = []string{s.shell.program, "-c", command.Script}
+	}
 	p := newProcess(s, command)
+	if err := s.launch(ctx, p); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (s *Sandbox) launch(ctx context.Context, p *Process) error {
 	p.signals = catchSignals(false)
 	p.journal.Hide(s.secrets)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.closed:
-		return nil, ErrClosed
+		return ErrClosed
 	case len(s.processes) >= MaxProcesses:
-		return nil, ErrBusy
+		return ErrBusy
+	case slices.ContainsFunc(s.processes, func(other *Process) bool { return other.id == p.id }):
+		return fmt.Errorf("a command with the run id %.200q is still running", p.id)
 	}
 	s.processes = append(s.processes, p)
 	go p.runShared(ctx)
-	return p, nil
+	return nil
 }
 
 // Close kills every process, and removes the sandbox's own files.
@@ -193,7 +210,7 @@ func (p *Process) spawnShared() (sharesTerminal bool, err error) {
 		p.cell.Swap(nil).retire()
 		err = p.spawnInCurrentCell()
 	}
-	return false, err
+	return p.command.Terminal == nil && slices.ContainsFunc(p.stdio.streams(), isTerminal), err
 }
 
 func (p *Process) spawnInCurrentCell() error {

@@ -7,15 +7,20 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/sandboxd/sandboxd/internal/events"
-
 	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/internal/events"
 )
 
-// lastOutputPatience is how long a reader gets once the run has to end.
-const lastOutputPatience = time.Second
+const (
+	// lastOutputPatience is how long a reader gets once the run has to end.
+	lastOutputPatience = time.Second
+	// terminalLag allows for the kernel's worker that carries a terminal's output to our end.
+	terminalLag = 50 * time.Millisecond
+)
 
 func streamName(stream int) string { return [...]string{"stdin", "stdout", "stderr"}[stream] }
 
@@ -25,32 +30,78 @@ func (p *Process) relayOutput(stream int, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	s := &p.stdio
-	s.outputs = append(s.outputs, from)
-	to := &cappedWriter{out: out, limit: p.outputLimit(), exceeded: func() { p.outputExceeded(stream) }}
-	if file, isFile := out.(*os.File); isFile {
-		s.stopWatching = append(s.stopWatching, whenReaderLeaves(file, func() { from.Close() }))
-	} else {
-		to.lock = &s.writing
-	}
-	s.copying.Go(func() {
-		copyOutput(to, from)
-		if p.sandbox.lasting && to.err == nil {
-			go discardRest(from)
-		} else {
-			from.Close() // the tool gets SIGPIPE, as it would from its own reader
-		}
-		// The tool's own write succeeded, so nobody else can tell of the loss.
-		if to.err != nil && !isHangUp(to.err) {
-			p.fail(fmt.Errorf("write the tool's %s: %w", streamName(stream), to.err))
-		}
-	})
+	p.copyFrom(from, stream, out)
 	return nil
 }
 
-// discardRest keeps a process that outlives its command from dying of SIGPIPE.
-func discardRest(from *os.File) {
-	_, _ = io.Copy(io.Discard, from)
+// copyFrom copies one of the tool's streams to out, which may be nil, and to its log.
+func (p *Process) copyFrom(from *os.File, stream int, out io.Writer) {
+	s := &p.stdio
+	s.outputs = append(s.outputs, from)
+	to := &cappedWriter{out: out, limit: p.outputLimit(), exceeded: func(limit int64) { p.outputExceeded(stream, limit) }}
+	if file, isFile := out.(*os.File); !isFile {
+		to.lock = &s.writing
+	} else if !p.sandbox.lasting {
+		s.stopWatching = append(s.stopWatching, whenReaderLeaves(file, func() { from.Close() }))
+	}
+	if p.sandbox.lasting {
+		to.log = &p.log
+		to.logLimit = p.sandbox.Plan.Policy.Limits.Output
+		to.released = &s.returned
+	}
+	s.logging.Add(1)
+	s.copying.Add(1)
+	go func() {
+		defer s.logging.Done()
+		// With the pipe closed, the tool gets SIGPIPE, as it would from its own reader.
+		defer from.Close()
+		p.copyToCaller(to, from, stream)
+		if p.sandbox.lasting && to.err == nil {
+			to.out = nil
+			copyOutput(to, from)
+		}
+	}()
+}
+
+func (p *Process) copyToCaller(to *cappedWriter, from *os.File, stream int) {
+	defer p.stdio.copying.Done()
+	copyOutput(to, from)
+	// The tool's own write succeeded, so nobody else can tell of the loss.
+	if to.err != nil && !isHangUp(to.err) {
+		p.fail(fmt.Errorf("write the tool's %s: %w", streamName(stream), to.err))
+	}
+}
+
+// closeStdio completes the log of a command that has no process left.
+func (p *Process) closeStdio() {
+	s := &p.stdio
+	s.expireReads()
+	logged := make(chan struct{})
+	go func() {
+		s.logging.Wait()
+		close(logged)
+	}()
+	select {
+	case <-logged:
+	case <-time.After(lastOutputPatience): // a writer of the caller's is stuck
+	}
+	for _, from := range s.outputs {
+		from.Close()
+	}
+	s.input.Close()
+	p.log.end()
+}
+
+// expireReads has each copy end with what its pipe now holds. The tool may have
+// handed a pipe to a service outside, so EOF may never come.
+func (s *stdio) expireReads() {
+	deadline := time.Now()
+	if s.terminal != nil {
+		deadline = deadline.Add(terminalLag)
+	}
+	for _, from := range s.outputs {
+		_ = from.SetReadDeadline(deadline)
+	}
 }
 
 // isHangUp reports whether the other end has left, which is its right.
@@ -118,7 +169,8 @@ func copyOutput(to *cappedWriter, from *os.File) {
 func (p *Process) finishStdio(ctx context.Context) {
 	s := &p.stdio
 	s.closeTheirs()
-	if s.input != nil {
+	defer s.returned.Store(true)
+	if s.input != nil && !p.takesInput() {
 		s.input.Close()
 	}
 	if len(s.outputs) == 0 {
@@ -127,10 +179,7 @@ func (p *Process) finishStdio(ctx context.Context) {
 	for _, stop := range s.stopWatching {
 		defer stop()
 	}
-	// The tool may have handed a pipe to a service outside, so EOF may never come.
-	for _, from := range s.outputs {
-		_ = from.SetReadDeadline(time.Now())
-	}
+	s.expireReads()
 	copied := make(chan struct{})
 	go func() {
 		s.copying.Wait()
@@ -154,22 +203,32 @@ func (p *Process) finishStdio(ctx context.Context) {
 	}
 }
 
-// cappedWriter drops what exceeds its limit, so the tool is never blocked by it.
+// cappedWriter drops what exceeds its limits, so the tool is never blocked by them.
 type cappedWriter struct {
-	out            io.Writer
-	lock           *sync.Mutex // may be nil
-	limit, written int64       // limit 0 is none
-	exceeded       func()
-	err            error // of the last write
+	out   io.Writer   // may be nil
+	lock  *sync.Mutex // may be nil
+	limit int64       // 0 is none
+
+	// These are set in a lasting sandbox. Only the policy's limit binds the log,
+	// which is bounded anyway, so that a later call can read the output's end.
+	log      *outputLog
+	logLimit int64
+	released *atomic.Bool // out may no longer be written to
+
+	exceeded func(limit int64)
+	seen     int64
+	err      error // of the last write to out
 }
 
 func (w *cappedWriter) Write(p []byte) (int, error) {
-	kept := p
-	if w.limit > 0 && int64(len(p)) > w.limit-w.written {
-		kept = p[:w.limit-w.written]
-		w.exceeded()
+	defer func() { w.seen += int64(len(p)) }()
+	if w.log != nil {
+		_, _ = w.log.Write(w.within(w.logLimit, p))
 	}
-	w.written += int64(len(kept))
+	if w.out == nil || w.released != nil && w.released.Load() {
+		return len(p), nil
+	}
+	kept := w.within(w.limit, p)
 	if len(kept) == 0 {
 		return len(p), nil
 	}
@@ -181,10 +240,20 @@ func (w *cappedWriter) Write(p []byte) (int, error) {
 	return len(p), w.err
 }
 
-func (p *Process) outputExceeded(stream int) {
+// within returns the part of p that a limit leaves room for.
+func (w *cappedWriter) within(limit int64, p []byte) []byte {
+	room := max(limit-w.seen, 0)
+	if limit == 0 || int64(len(p)) <= room {
+		return p
+	}
+	w.exceeded(limit)
+	return p[:room]
+}
+
+func (p *Process) outputExceeded(stream int, limit int64) {
 	if !p.stdio.truncated[stream].Swap(true) {
 		name := streamName(stream)
 		p.report(events.Verdict{Attempt: events.Limit{Name: "output", Target: name}, Policies: []string{"limits.output"},
-			Reason: fmt.Sprintf("The tool wrote more than %d bytes to %s, and the rest was dropped.", p.outputLimit(), name)})
+			Reason: fmt.Sprintf("The tool wrote more than %d bytes to %s, and the rest was dropped.", limit, name)})
 	}
 }

@@ -24,6 +24,8 @@ type Process struct {
 	command Command
 	id      string
 	timeout time.Duration // 0 is none
+	created time.Time
+	errand  *errand // set if it moves a file, and runs no program
 
 	callbacks callbacks
 	signals   *signalRelay
@@ -33,6 +35,15 @@ type Process struct {
 	dir     string // where it starts
 	program string // the name that execve is given
 	env     plan.Environment
+	// execArgv and execEnv are what execve is given. For a script they differ
+	// from Argv and env, by what saves the shell's state in stateFile.
+	execArgv, execEnv []string
+	stateFile         string
+
+	// These serve a lasting sandbox.
+	log           outputLog
+	inputTurn     chan struct{} // holds one token while someone writes
+	leftProcesses bool
 
 	cell     atomic.Pointer[cell]
 	spawned  *spawn.Process
@@ -60,17 +71,20 @@ type Process struct {
 
 func newProcess(s *Sandbox, command Command) *Process {
 	p := &Process{
-		sandbox: s,
-		command: command,
-		id:      cmp.Or(command.RunID, randomName()),
-		timeout: command.Timeout,
-		stopped: make(chan struct{}),
-		started: make(chan struct{}),
-		done:    make(chan struct{}),
-		gone:    make(chan struct{}),
+		sandbox:   s,
+		command:   command,
+		id:        cmp.Or(command.RunID, randomName()),
+		timeout:   command.Timeout,
+		created:   time.Now(),
+		inputTurn: make(chan struct{}, 1),
+		stopped:   make(chan struct{}),
+		started:   make(chan struct{}),
+		done:      make(chan struct{}),
+		gone:      make(chan struct{}),
 	}
 	p.result.Enforcement = records.Enforcement{}
 	p.journal = journal.New(p.id, command.Records, p.fail)
+	p.journal.SetSession(s.config.Session)
 	if policy := s.config.Policy; policy != nil && p.timeout == 0 {
 		p.timeout = policy.Limits.Timeout
 	}

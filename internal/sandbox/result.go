@@ -23,11 +23,20 @@ func (p *Process) writeFirstRecord() error {
 		Argv:         append([]string{}, p.command.Argv...),
 		Tool:         s.Call.Tool,
 		Workdir:      s.Plan.Host.Workdir,
+		Cwd:          p.otherDir(),
 		Policy:       policy.json,
 		PolicySHA256: policy.sha256,
 		Warnings:     p.standingWarnings(),
 		Enforcement:  p.result.Enforcement,
 	})
+}
+
+// otherDir returns where the command starts, unless that is the workdir.
+func (p *Process) otherDir() string {
+	if p.dir == p.sandbox.Plan.Host.Workdir {
+		return ""
+	}
+	return p.dir
 }
 
 // standingWarnings returns the plan's warnings, and those noted for the command.

@@ -36,6 +36,7 @@ type Sandbox struct {
 	env     plan.Environment
 	secrets secrets.Store
 	gateway *gateway.Gateway
+	shell   *shell // nil unless lasting
 
 	// background is work that ends before the directories are removed.
 	background sync.WaitGroup
@@ -59,6 +60,8 @@ type Sandbox struct {
 	cell    *cell // nil before the first command, and after a limit has ended them all
 	// processes are the commands that still have a process, oldest first.
 	processes []*Process
+	// finished are the latest that have none.
+	finished []*Process
 	// unreported are violations by commands that had already returned.
 	unreported []records.Violation
 	closed     bool
@@ -106,8 +109,7 @@ func (s *Sandbox) open() (err error) {
 	describeFirst := s.describe
 	s.background.Go(func() { _, _ = describeFirst() })
 
-	s.files, err = s.Plan.CompileFiles([]string{s.dirs.Home, s.dirs.Tmp}, s.config.RecordFiles())
-	if err != nil {
+	if err := s.compileFiles(); err != nil {
 		return err
 	}
 	s.env = s.Plan.Environment(s.dirs.Home, s.dirs.Tmp)
@@ -119,6 +121,20 @@ func (s *Sandbox) open() (err error) {
 		return err
 	}
 	return s.furnishHome()
+}
+
+func (s *Sandbox) compileFiles() (err error) {
+	private := []string{s.dirs.Home, s.dirs.Tmp}
+	guarded := s.config.RecordFiles()
+	if s.lasting {
+		if err := s.makeShellFiles(); err != nil {
+			return err
+		}
+		private = append(private, s.shellFiles())
+		guarded = append(guarded, bashStartIn(s.shellFiles()))
+	}
+	s.files, err = s.Plan.CompileFiles(private, guarded)
+	return err
 }
 
 // bindGate ties approvals to this very policy.
@@ -186,10 +202,4 @@ func (s *Sandbox) liveProcesses() []*Process {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.processes)
-}
-
-func (s *Sandbox) forget(p *Process) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.processes = slices.DeleteFunc(s.processes, func(other *Process) bool { return other == p })
 }

@@ -18,8 +18,8 @@ import (
 // runShared sees a command of a lasting sandbox through.
 func (p *Process) runShared(ctx context.Context) {
 	defer close(p.gone)
-	defer p.sandbox.forget(p)
-	defer p.stdio.close()
+	defer p.sandbox.finish(p)
+	defer p.closeStdio()
 
 	if err := p.startUnlessStopped(ctx); err != nil {
 		close(p.started)
@@ -33,18 +33,23 @@ func (p *Process) runShared(ctx context.Context) {
 	defer stopWatching()
 	close(p.started)
 
+	awaitErrand := p.serveErrand()
 	p.awaitFirstProcess(ctx, events)
 	// The kernel may have ended it for a limit that the watcher has yet to see.
 	cell := p.cell.Load()
 	cell.group.ReportBreaches(cell.limitHit)
 	p.checkExec()
-	if p.leavesProcesses() {
+	p.keepShellState()
+	p.leftProcesses = p.leavesProcesses()
+	p.result.LeftRunning = p.leftProcesses
+	if p.leftProcesses {
 		p.noteUsage(p.usageSoFar())
 		p.publish(ctx, nil)
 		p.superviseLeftovers(events)
 		return
 	}
 	p.noteUsage(p.awaitEmptyTree(events))
+	awaitErrand()
 	finishing, release := p.untilDue(ctx)
 	p.drain(finishing)
 	release()
@@ -93,7 +98,9 @@ func (p *Process) awaitEmptyTree(events <-chan spawn.Event) unix.Rusage {
 // publish makes the result, and lets Wait return.
 func (p *Process) publish(ctx context.Context, startErr error) {
 	p.finishStdio(ctx)
-	p.result.BackgroundViolations = p.sandbox.takeUnreported()
+	if p.errand == nil {
+		p.result.BackgroundViolations = p.sandbox.takeUnreported()
+	}
 	_, p.err = p.conclude(startErr)
 	p.callbacks.close()
 	close(p.done)

@@ -48,18 +48,41 @@ func (p *Process) findProgram() (err error) {
 	if err := plan.CheckVariables(p.command.Env); err != nil {
 		return err
 	}
-	p.env = maps.Clone(s.env)
 	p.dir = s.Plan.Host.Workdir
+	if p.errand != nil {
+		p.program = p.command.Argv[0]
+		return nil
+	}
+	p.env = maps.Clone(s.env)
+	if p.command.Script != "" {
+		p.resumeShell()
+	}
+	p.applyOwnSettings()
+
+	argv, env := p.command.Argv, p.env
+	if p.command.Script != "" {
+		argv, env = p.withStateSaving()
+	}
+	p.execArgv = argv
+	p.execEnv = env.List()
+	p.program, err = s.Plan.FindProgram(argv, env["PATH"], p.dir)
+	return err
+}
+
+// applyOwnSettings applies what holds for this command alone.
+func (p *Process) applyOwnSettings() {
+	s := p.sandbox
 	if p.command.Dir != "" {
-		p.dir = plan.Absolute(p.dir, p.command.Dir)
+		p.dir = plan.Absolute(s.Plan.Host.Workdir, p.command.Dir)
 		p.env["PWD"] = p.dir
+	}
+	if p.command.Terminal != nil && p.env["TERM"] == "" {
+		p.env["TERM"] = "xterm"
 	}
 	if len(p.command.Env) > 0 {
 		p.env.Add(p.command.Env)
 		s.hideCredentials(p.env)
 	}
-	p.program, err = s.Plan.FindProgram(p.command.Argv, p.env["PATH"], p.dir)
-	return err
 }
 
 func (p *Process) programPath() string { return plan.Absolute(p.dir, p.program) }
@@ -71,13 +94,17 @@ func (p *Process) toolConfig(variant syscalls.Variant) (*spawn.Tool, error) {
 	}
 	s := p.sandbox
 	tool := &spawn.Tool{
-		Path:     p.program,
-		Argv:     p.command.Argv,
-		Env:      p.env.List(),
-		Dir:      p.dir,
-		Stdio:    p.stdio.files,
-		FileSize: s.Plan.Policy.Limits.FileSize,
-		Filter:   filter,
+		Path:        p.program,
+		Argv:        p.execArgv,
+		Env:         p.execEnv,
+		OwnTerminal: p.command.Terminal != nil,
+		Dir:         p.dir,
+		Stdio:       p.stdio.files,
+		FileSize:    s.Plan.Policy.Limits.FileSize,
+		Filter:      filter,
+	}
+	if p.errand != nil {
+		tool.Errand = &p.errand.Errand
 	}
 	if user := s.Plan.User; user.Switches() {
 		tool.User = &spawn.User{UID: user.UID, GID: user.GID}
@@ -143,7 +170,8 @@ func (p *Process) attach(sharesTerminal bool) {
 		First:          p.spawned.Tool,
 		Path:           p.programPath(),
 		Argv:           p.command.Argv,
-		Env:            p.env.List(),
+		Env:            p.execEnv,
+		Strings:        p.spawned.Paths,
 		Streams:        p.stdio.streams(),
 		OwnStreams:     p.sandbox.lasting,
 		SharesTerminal: sharesTerminal,

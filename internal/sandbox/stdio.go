@@ -20,18 +20,31 @@ type stdio struct {
 	theirs       []*os.File // ours to close once the tool has them
 	outputs      []*os.File
 	input        *os.File
-	copying      sync.WaitGroup
-	writing      sync.Mutex // one writer may stand behind both streams
+	terminal     *os.File       // our end of the command's own, which is also input and its one output
+	copying      sync.WaitGroup // to the caller
+	logging      sync.WaitGroup // to the log alone, once the command has returned
+	returned     atomic.Bool    // the caller's writers are no longer ours
+	writing      sync.Mutex     // one writer may stand behind both streams
 	stopWatching []func()
 	truncated    [3]atomic.Bool
 }
 
 func (p *Process) openStdio() error {
+	if p.command.Terminal != nil {
+		return p.openTerminal()
+	}
 	return errors.Join(p.openInput(), p.openOutput(1, p.command.Stdout), p.openOutput(2, p.command.Stderr))
 }
 
 func (p *Process) openInput() (err error) {
 	s := &p.stdio
+	if p.command.KeepInput {
+		s.input, err = p.pipe(0)
+		if err == nil && p.command.Stdin != nil {
+			go p.relayInput(p.command.Stdin)
+		}
+		return err
+	}
 	switch in := p.command.Stdin.(type) {
 	case *os.File:
 		s.files[0] = in
@@ -47,7 +60,9 @@ func (p *Process) openInput() (err error) {
 }
 
 func (p *Process) relayInput(in io.Reader) {
-	defer p.stdio.input.Close()
+	if !p.takesInput() {
+		defer p.stdio.input.Close()
+	}
 	_, err := io.Copy(p.stdio.input, in)
 	// The tool need not read it all, but must not take a part for the whole.
 	if err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, io.ErrClosedPipe) && !errors.Is(err, os.ErrClosed) {
@@ -58,9 +73,11 @@ func (p *Process) relayInput(in io.Reader) {
 func (p *Process) openOutput(stream int, out io.Writer) error {
 	file, isFile := out.(*os.File)
 	switch {
+	case p.sandbox.lasting && p.errand == nil:
+		// Its log needs a pipe, whatever the caller wants.
 	case out == nil:
 		return p.stdio.openNull(stream)
-	case isFile && p.outputLimit() == 0 && !p.sandbox.lasting:
+	case isFile && p.outputLimit() == 0:
 		p.stdio.files[stream] = file
 		return nil
 	}
@@ -122,13 +139,6 @@ func isTerminal(s fsrules.Stream) bool {
 
 func (p *Process) outputLimit() int64 {
 	return cmp.Or(p.sandbox.Plan.Policy.Limits.Output, p.command.DefaultOutputLimit)
-}
-
-// close is for a lasting sandbox, once no process of the command is left.
-func (s *stdio) close() {
-	for _, from := range s.outputs {
-		from.Close()
-	}
 }
 
 func (s *stdio) closeTheirs() {

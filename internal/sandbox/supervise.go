@@ -170,7 +170,7 @@ func (p *Process) drain(ctx context.Context) {
 
 // checkExec tells a command that never started from one that failed.
 func (p *Process) checkExec() {
-	if p.result.Reason != records.Exited || p.result.ExitCode != ExitCannotStart {
+	if p.result.Reason != records.Exited || p.result.ExitCode != ExitCannotStart || p.errand != nil {
 		return
 	}
 	err := p.spawned.AwaitExec()

@@ -36,6 +36,7 @@ type tally struct{ records, bytes int }
 // output, so a stalled reader cannot hold up enforcement.
 type Journal struct {
 	runID    string
+	session  string
 	out      io.Writer
 	onError  func(error)
 	queue    chan *[]byte
@@ -60,9 +61,12 @@ func New(runID string, out io.Writer, onError func(error)) *Journal {
 	return &Journal{runID: runID, out: out, onError: onError, patience: newPatience(), seen: map[identity]int{}, used: map[records.Kind]tally{}}
 }
 
+// SetSession names the session in every record. Call it before any.
+func (j *Journal) SetSession(name string) { j.session = name }
+
 func (j *Journal) header(recordType string) records.Header {
 	j.seq++
-	return records.Header{V: 1, Type: recordType, Time: time.Now().UTC(), RunID: j.runID, Seq: j.seq}
+	return records.Header{V: 1, Type: recordType, Time: time.Now().UTC(), RunID: j.runID, Session: j.session, Seq: j.seq}
 }
 
 // Start writes the first record, and returns once it is written.

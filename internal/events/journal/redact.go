@@ -26,7 +26,7 @@ func (j *Journal) redact(texts ...*string) {
 }
 
 func (j *Journal) redactStart(start *records.RunStart) {
-	j.redact(&start.Tool, &start.Workdir)
+	j.redact(&start.Tool, &start.Workdir, &start.Cwd)
 	start.Argv = j.secrets.RedactArgv(start.Argv)
 	start.Policy = j.secrets.RedactJSON(start.Policy)
 	start.Warnings = j.secrets.RedactAll(start.Warnings)

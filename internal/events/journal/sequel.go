@@ -9,6 +9,7 @@ func (j *Journal) Sequel() *Journal {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	sequel := New(j.runID, j.out, j.onError)
+	sequel.session = j.session
 	sequel.secrets = j.secrets
 	sequel.seq = j.seq + 1 // run_end takes one
 	return sequel

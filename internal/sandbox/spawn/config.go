@@ -30,4 +30,6 @@ type Tool struct {
 	ShareGroup bool
 	// OwnTerminal makes its stdin the terminal of a session of its own.
 	OwnTerminal bool
+	// Errand, if set, is done in place of executing Path.
+	Errand *Errand
 }

@@ -51,7 +51,7 @@ type message struct {
 //	spawner ---- started ----------------------> supervisor   (once)
 //	supervisor - plan and descriptors ---------> spawner, which forks a guardian
 const (
-	kindListener = iota
+	kindDescriptor = iota
 	kindFailed
 	kindStarted
 	kindChanged

@@ -16,6 +16,7 @@ type planner struct {
 	// The plan's own lists, until they are complete and can move to the arena.
 	before, after, orphaned, join, tool []namedStep
 	err                                 error
+	paths                               map[uint64]string // an errand's, by address
 }
 
 // namedStep is a step with what it does, for an error message. Names stay with
@@ -31,6 +32,9 @@ func planBytes(confinement Confinement, tool *Tool) int {
 	size := (fixedSteps+len(confinement.CgroupFiles))*int(unsafe.Sizeof(step{})) + len(tool.Filter)
 	for _, text := range slices.Concat(tool.Argv, tool.Env, confinement.OrphanArgv, []string{tool.Path, tool.Dir}) {
 		size += len(text) + pointerAndPadding
+	}
+	if tool.Errand != nil {
+		size += (MaxErrandDirs + 1) * (len(tool.Errand.Path) + pointerAndPadding + int(unsafe.Sizeof(step{})))
 	}
 	return size
 }

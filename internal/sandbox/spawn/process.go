@@ -26,6 +26,8 @@ func (e ExecError) Error() string { return e.Errno.Error() }
 type Process struct {
 	Guardian, Tool int
 	Listener       int
+	// Paths holds what an errand's path arguments point to.
+	Paths map[uint64]string
 
 	steps           []string // what each step of the plan does
 	control, report *os.File
@@ -57,6 +59,8 @@ func (p *Process) failure(m message) error {
 		return fmt.Errorf("fork the tool: %w", errno)
 	case p.steps[m.step] == execStep:
 		return ExecError{errno}
+	case p.steps[m.step] == openStep:
+		return errno
 	case p.steps[m.step] == filterStep && errno == unix.EBUSY:
 		return errors.New("a parent process already holds the one seccomp listener that a process may have; " +
 			"run sandboxd outside the other sandbox, or on WSL2 set networkingMode=nat in .wslconfig")
@@ -80,9 +84,22 @@ func (p *Process) awaitTool() error {
 	if err := p.awaitFork(); err != nil {
 		return err
 	}
-	raw, err := p.report.SyscallConn()
+	listener, err := p.receiveDescriptor()
 	if err != nil {
 		return err
+	}
+	if listener < 0 {
+		return errors.New("the tool's process ended before it was confined, as it does if limits.memory is too small for any program")
+	}
+	p.Listener = listener
+	return nil
+}
+
+// receiveDescriptor returns -1 if the process has ended without sending one.
+func (p *Process) receiveDescriptor() (int, error) {
+	raw, err := p.report.SyscallConn()
+	if err != nil {
+		return -1, err
 	}
 	var m message
 	rights := make([]byte, unix.CmsgSpace(4))
@@ -92,14 +109,10 @@ func (p *Process) awaitTool() error {
 		_, rightsBytes, _, _, errReceive = unix.Recvmsg(int(fd), m.bytes(), rights, unix.MSG_CMSG_CLOEXEC)
 		return !errors.Is(errReceive, unix.EAGAIN)
 	})
-	if err := errors.Join(errWait, errReceive, p.failure(m)); err != nil {
-		return err
+	if err := errors.Join(errWait, errReceive, p.failure(m)); err != nil || rightsBytes < unix.CmsgLen(4) {
+		return -1, err
 	}
-	if rightsBytes < unix.CmsgLen(4) {
-		return errors.New("the tool's process ended before it was confined, as it does if limits.memory is too small for any program")
-	}
-	p.Listener = int(*(*int32)(unsafe.Pointer(&rights[unix.CmsgLen(0)])))
-	return nil
+	return int(*(*int32)(unsafe.Pointer(&rights[unix.CmsgLen(0)]))), nil
 }
 
 // AwaitExec returns once the command is running or has failed to start.

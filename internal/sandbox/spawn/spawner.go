@@ -122,6 +122,7 @@ func (s *Spawner) request(tool *Tool, ends *ends) (*Process, error) {
 	p := newPlanner(s.memory, controlFD, reportFD)
 	p.planCommand(tool, []int{stdinFD, stdinFD + 1, stdinFD + 2})
 	process.steps = p.stepNames()
+	process.Paths = p.paths
 	if err := p.complete(); err != nil {
 		return process, err
 	}

@@ -155,6 +155,10 @@ func (p *planner) filterAndExecute(tool *Tool) {
 	p.add(keepOnly(3, p.report)...)
 	p.add(p.setLimit("restore the descriptor limit", unix.RLIMIT_NOFILE, inheritedFileLimit()).ifPossible())
 	p.add(do("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, address(p, uint64(0)), 0, signalSetBytes))
+	if tool.Errand != nil {
+		p.planErrand(tool.Errand)
+		return
+	}
 	p.add(do(execStep, unix.SYS_EXECVE, p.text(tool.Path), p.texts(tool.Argv), p.texts(tool.Env)))
 }
 
@@ -173,13 +177,22 @@ func (p *planner) installFilter(filter []byte) {
 	if HoldsSignals() {
 		flags |= unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 	}
-	// The listener's number goes straight into the message that hands it over.
-	rights := placeAll(p.memory, unix.UnixRights(0))
-	listener := (*int32)(unsafe.Pointer(&rights[unix.CmsgLen(0)]))
-	body := place(p.memory, unix.Iovec{Base: place(p.memory, byte(kindListener)), Len: 1})
-	header := unix.Msghdr{Iov: body, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))}
+	header, listener := p.rightsMessage()
 	p.add(
 		do(filterStep, unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, address(p, program)).into(listener),
-		// The filter lets these flags by. Nobody could answer yet.
-		do("hand over the listener", unix.SYS_SENDMSG, p.report, address(p, header), syscalls.HandOver))
+		p.handOver("hand over the listener", header))
+}
+
+// rightsMessage prepares a message that carries one descriptor. A step puts the
+// descriptor's number straight into it, at fd.
+func (p *planner) rightsMessage() (header uintptr, fd *int32) {
+	rights := placeAll(p.memory, unix.UnixRights(0))
+	body := place(p.memory, unix.Iovec{Base: place(p.memory, byte(kindDescriptor)), Len: 1})
+	header = address(p, unix.Msghdr{Iov: body, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))})
+	return header, (*int32)(unsafe.Pointer(&rights[unix.CmsgLen(0)]))
+}
+
+// handOver uses flags that the filter lets by, as at first nobody could answer.
+func (p *planner) handOver(what string, header uintptr) namedStep {
+	return do(what, unix.SYS_SENDMSG, p.report, header, syscalls.HandOver)
 }

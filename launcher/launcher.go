@@ -33,6 +33,7 @@ type Spec struct {
 	Call    *Call                   // a named tool, in place of Argv
 	Task    string                  // what the user asked the agent for; shown to the classifier and to approvers
 	Workdir string                  // default: the current directory
+	Dir     string                  // where the command starts, taken from the workdir; it grants nothing
 	Env     []string                // KEY to pass or KEY=VALUE to set, after the policy's
 	Hosts   map[string][]netip.Addr // pins names to addresses; grants nothing
 
@@ -132,6 +133,7 @@ func (s Spec) config() sandbox.Config {
 func (s Spec) command() sandbox.Command {
 	command := sandbox.Command{
 		Argv:               s.Argv,
+		Dir:                s.Dir,
 		RunID:              s.RunID,
 		Stdin:              s.Stdin,
 		Stdout:             s.Stdout,

@@ -99,6 +99,7 @@ func (p *Process) toolConfig(variant syscalls.Variant) (*spawn.Tool, error) {
 		Env:         p.execEnv,
 		OwnTerminal: p.command.Terminal != nil,
 		Dir:         p.dir,
+		InWorkdir:   p.otherDir() == "",
 		Stdio:       p.stdio.files,
 		FileSize:    s.Plan.Policy.Limits.FileSize,
 		Filter:      filter,

@@ -20,6 +20,7 @@ type Tool struct {
 	Path      string
 	Argv, Env []string
 	Dir       string
+	InWorkdir bool // Dir is the sandbox's workdir
 	Stdio     [3]*os.File
 	User      *User // nil keeps the caller's
 	FileSize  int64 // 0 is unlimited

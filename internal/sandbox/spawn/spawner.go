@@ -198,9 +198,7 @@ func (p *planner) planCommand(tool *Tool, stdio []int) {
 			do("take the terminal", unix.SYS_IOCTL, 0, unix.TIOCSCTTY))
 	}
 	p.limitFiles(tool.FileSize)
-	p.dropPrivileges(tool.User)
-	// As the tool's user, who may have chosen the directory.
-	p.add(do("enter the directory "+tool.Dir, unix.SYS_CHDIR, p.text(tool.Dir)))
+	p.becomeUserInDir(tool)
 	p.add(followGuardian())
 	p.filterAndExecute(tool)
 }

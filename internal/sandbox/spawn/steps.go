@@ -2,6 +2,7 @@ package spawn
 
 import (
 	"os/signal"
+	"strconv"
 	"syscall"
 	"unsafe"
 
@@ -56,14 +57,26 @@ func (p *planner) planGuardian(confinement Confinement, shareGroup bool) {
 func (p *planner) planTool(confinement Confinement, tool *Tool, stdio []int) {
 	p.planJoin(confinement)
 	p.placeStdio(stdio)
-	p.add(do("enter the workdir", unix.SYS_CHDIR, p.text(tool.Dir)))
 	p.limitFiles(tool.FileSize)
 	p.emptyBoundingSet()
-	p.dropPrivileges(tool.User)
+	p.becomeUserInDir(tool)
 	p.add(followGuardian())
 	p.add(enterDomain(confinement))
 	p.resetSignals()
 	p.filterAndExecute(tool)
+}
+
+// becomeUserInDir enters the workdir as the caller, who chose it. Any other
+// directory is entered as the tool's user, or root would take the tool somewhere
+// that it could not reach by itself.
+func (p *planner) becomeUserInDir(tool *Tool) {
+	if tool.InWorkdir {
+		p.add(do("enter the workdir", unix.SYS_CHDIR, p.text(tool.Dir)))
+	}
+	p.dropPrivileges(tool.User)
+	if !tool.InWorkdir {
+		p.add(do("enter "+strconv.Quote(tool.Dir), unix.SYS_CHDIR, p.text(tool.Dir)))
+	}
 }
 
 // planJoin comes first: joining a cgroup may need root, and must precede any fork.

@@ -126,6 +126,7 @@ type binaryDocument struct {
 type limitsDocument struct {
 	Timeout  string  `json:"timeout,omitempty" yaml:"timeout,omitempty"`
 	CPUTime  string  `json:"cpu_time,omitempty" yaml:"cpu_time,omitempty"`
+	Idle     string  `json:"idle,omitempty" yaml:"idle,omitempty"`
 	CPUs     float64 `json:"cpus,omitempty" yaml:"cpus,omitempty"`
 	Memory   string  `json:"memory,omitempty" yaml:"memory,omitempty"`
 	Pids     int64   `json:"pids,omitempty" yaml:"pids,omitempty"`
@@ -174,6 +175,7 @@ func (p *Policy) document() *document {
 	d.Limits = limitsDocument{
 		Timeout:  spell(p.Limits.Timeout, time.Duration.String),
 		CPUTime:  spell(p.Limits.CPUTime, time.Duration.String),
+		Idle:     spell(p.Limits.Idle, time.Duration.String),
 		CPUs:     p.Limits.CPUs,
 		Memory:   spell(p.Limits.Memory, formatSize),
 		Pids:     p.Limits.Pids,

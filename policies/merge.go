@@ -111,6 +111,7 @@ func (l *layer) addRestrictions(more *layer) {
 
 	tighten(&l.Limits.Timeout, more.Limits.Timeout)
 	tighten(&l.Limits.CPUTime, more.Limits.CPUTime)
+	tighten(&l.Limits.Idle, more.Limits.Idle)
 	tighten(&l.Limits.CPUs, more.Limits.CPUs)
 	tighten(&l.Limits.Memory, more.Limits.Memory)
 	tighten(&l.Limits.Pids, more.Limits.Pids)

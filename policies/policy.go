@@ -8,6 +8,7 @@
 package policies
 
 import (
+	"cmp"
 	"path"
 	"strings"
 	"time"
@@ -79,7 +80,14 @@ type Limits struct {
 	Pids     int64
 	Output   int64 // bytes per stream
 	FileSize int64 // bytes
+	// Idle is never unlimited. See IdleLimit.
+	Idle time.Duration
 }
+
+const defaultIdle = time.Hour
+
+// IdleLimit returns how long a session lasts with no call.
+func (l Limits) IdleLimit() time.Duration { return cmp.Or(l.Idle, defaultIdle) }
 
 // Environment adds to the variables that every tool gets.
 type Environment struct {

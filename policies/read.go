@@ -214,6 +214,7 @@ func (l *layer) readLimits(s *section) {
 	l.Limits = Limits{
 		Timeout:  quantity(s.get("timeout"), ParseDuration),
 		CPUTime:  quantity(s.get("cpu_time"), ParseDuration),
+		Idle:     quantity(s.get("idle"), ParseDuration),
 		CPUs:     quantity(s.get("cpus"), parseCPUs),
 		Memory:   quantity(memory, ParseSize),
 		Pids:     int64(s.get("pids").require().number(1, mostPids)),

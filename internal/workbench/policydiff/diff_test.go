@@ -69,6 +69,7 @@ func widenings() []widening {
 		{"Policy.Environment Environment.Pass", `environment: {pass: [A_B, "A_C*"]}`, `environment: {pass: ["A_*"]}`, "A_*"},
 		{"Policy.Limits Limits.Timeout", "limits: {timeout: 1s}", "limits: {timeout: 2s}", "timeout of 2s"},
 		{"Limits.CPUTime", "limits: {cpu_time: 1s}", "", "unlimited cpu_time"},
+		{"Limits.Idle", "", "limits: {idle: 2h}", "idle of 2h"},
 		{"Limits.CPUs", "limits: {cpus: 1}", "limits: {cpus: 1.5}", "1.5"},
 		{"Limits.Memory", "limits: {memory: 1G}", "limits: {memory: 2G}", "2GiB"},
 		{"Limits.Pids", "limits: {pids: 9}", "", "pids"},

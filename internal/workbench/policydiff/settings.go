@@ -122,6 +122,7 @@ func limits(a, b *side) []Change {
 	return slices.Concat(
 		limit(a, b, "timeout", mine.Timeout, theirs.Timeout, time.Duration.String),
 		limit(a, b, "cpu_time", mine.CPUTime, theirs.CPUTime, time.Duration.String),
+		limit(a, b, "idle", mine.IdleLimit(), theirs.IdleLimit(), time.Duration.String),
 		limit(a, b, "cpus", mine.CPUs, theirs.CPUs, func(n float64) string { return strconv.FormatFloat(n, 'g', -1, 64) }),
 		limit(a, b, "memory", mine.Memory, theirs.Memory, size),
 		limit(a, b, "pids", mine.Pids, theirs.Pids, count),

@@ -7,10 +7,10 @@ import (
 
 	"github.com/gobwas/ws"
 
+	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/secrets"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/policies"
-	"github.com/sandboxd/sandboxd/records"
 )
 
 const framesPolicy = `version: 1
@@ -32,7 +32,7 @@ func framesDecision(f *testing.F, keys string) netrules.Decision {
 // relayFrames returns what the server gets of the tool's bytes, and how many refusals are recorded.
 func relayFrames(d netrules.Decision, sent []byte) (got []byte, refusals int) {
 	x := &exchange{request: netrules.Request{Method: "GET", Target: "/", Upgrade: true},
-		Session: new(Gateway).Open(Link{Decision: d, Report: func(records.Violation) { refusals++ }})}
+		Session: new(Gateway).Open(Link{Decision: d, Events: func(events.Event) { refusals++ }})}
 	x.verdict = d.DecideRequest(x.request)
 	var server bytes.Buffer
 	tool := struct {

@@ -25,7 +25,7 @@ func TestWhichLookupsAreRefusals(t *testing.T) {
 		{"1" + strings.Repeat(".0", 31) + ".ip6.arpa.", dnsmessage.TypePTR, ""},
 	} {
 		v, refused := testNames(t).Refusal(query(t, c.name, c.kind))
-		if refused != (c.target != "") || v.Target != c.target {
+		if refused != (c.target != "") || v.Record().Target != c.target {
 			t.Errorf("%+v: got %+v", c, v)
 		}
 	}

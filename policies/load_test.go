@@ -91,7 +91,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 	if len(p.Warnings) != 3 || strings.Count(Problems(p.Warnings).Error(), ": no credential ") != 3 {
 		t.Errorf("want only the warnings about missing credentials, got %v", p.Warnings)
 	}
-	equal(t, "limits", p.Limits, Limits{90 * time.Second, 30 * time.Second, 1.5, 512 << 20, 256, 1000, 1 << 30})
+	equal(t, "limits", p.Limits, Limits{90 * time.Second, 30 * time.Second, 1.5, 512 << 20, 256, 1000, 1 << 30, 0})
 	equal(t, "process", p.Process, Process{"1000", "sandbox"})
 	equal(t, "set", p.Environment.Set, map[string]string{"NO_COLOR": "1", "TOKEN": " dummy\n\tsecret\n", "EMPTY": ""})
 	equal(t, "host", p.Network[1].Endpoints[0].Host, "db.test")

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/internal/events/recordfile"
+	"github.com/sandboxd/sandboxd/internal/sandbox/control"
 )
 
 const (
@@ -45,7 +46,7 @@ type Config struct {
 // Server is bound to its socket.
 type Server struct {
 	config   Config
-	listener *listener
+	listener *control.Listener
 	policies *catalog
 	pool     *pool
 	// recordFiles are the names of Config.Records, which no run may change.
@@ -84,7 +85,7 @@ func Listen(config Config) (*Server, error) {
 	if config.Records != nil {
 		s.recordFiles = config.Records.Guarded()
 	}
-	s.listener, err = listen(socket)
+	s.listener, err = control.Listen(socket)
 	if err != nil {
 		return nil, fmt.Errorf("listen on %q: %w", socket, err)
 	}

@@ -1,4 +1,4 @@
-package server
+package control
 
 import (
 	"errors"
@@ -10,12 +10,10 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/sandboxd/sandboxd/internal/sandbox/control"
 )
 
-// listener accepts only its owner and root, and no sandbox.
-type listener struct {
+// Listener accepts only its owner and root, and no sandbox.
+type Listener struct {
 	*net.UnixListener
 	path    string
 	file    unix.Stat_t
@@ -23,7 +21,8 @@ type listener struct {
 	closing sync.Once
 }
 
-func listen(path string) (*listener, error) {
+// Listen makes a marked socket, in place of any that nothing listens on.
+func Listen(path string) (*Listener, error) {
 	if len(path) >= len(unix.RawSockaddrUnix{}.Path) {
 		return nil, errors.New("the path is too long for a socket")
 	}
@@ -44,12 +43,12 @@ func listen(path string) (*listener, error) {
 	if err := unix.Bind(fd, &unix.SockaddrUnix{Name: path}); err != nil {
 		return nil, err
 	}
-	l := &listener{path: path}
+	l := &Listener{path: path}
 	if err := unix.Lstat(path, &l.file); err != nil {
 		return nil, err
 	}
 	// Before listening, or a tool that waits for the socket could get in first.
-	l.mark, err = control.Mark(&l.file)
+	l.mark, err = Mark(&l.file)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +100,8 @@ func removeStale(path string) error {
 	return os.Remove(path)
 }
 
-func (l *listener) Accept() (net.Conn, error) {
+// Accept returns the next connection that is welcome.
+func (l *Listener) Accept() (net.Conn, error) {
 	for {
 		conn, err := l.AcceptUnix()
 		if err != nil {
@@ -127,7 +127,7 @@ func welcome(conn *net.UnixConn) (ok bool) {
 }
 
 // Close removes the file, unless a successor has put its own there.
-func (l *listener) Close() (err error) {
+func (l *Listener) Close() (err error) {
 	l.closing.Do(func() {
 		var now unix.Stat_t
 		if unix.Lstat(l.path, &now) == nil && now.Dev == l.file.Dev && now.Ino == l.file.Ino {

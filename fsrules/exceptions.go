@@ -37,9 +37,6 @@ func (m *model) addExceptions(p *policies.Policy) error {
 	for _, file := range m.host.Guarded {
 		m.addException(exception{effect: readOnly, source: ownSource}, resolve(file))
 	}
-	for _, file := range m.host.Secret {
-		m.addException(exception{effect: hidden, source: secretSource}, resolve(file))
-	}
 	m.guardSockets(p.Sockets.Unix)
 	errCredentials := m.hideCredentials(p.Credentials)
 	errReadOnly := m.addProtected(p.Protect.ReadOnly, readOnly)

@@ -27,7 +27,6 @@ type Host struct {
 	Readable []string   // further files that the run needs, such as a CA bundle
 	Private  []string   // the sandbox's own directories
 	Guarded  []string   // never writable, whatever the policy says
-	Secret   []string   // nor readable
 	State    string     // out of reach, apart from Private
 	Tmp      TmpEntries // nil if the workdir has no entries in /tmp, and can make none
 }

@@ -13,14 +13,10 @@ import (
 // CompileFiles compiles the file rules. private are the sandbox's own
 // directories, and guarded are files, such as the records, that no tool may change.
 func (p *Plan) CompileFiles(private, guarded []string) (*fsrules.Rules, error) {
-	if err := p.Bound.Clients.Check(p.Exposure()); err != nil {
-		return nil, err
-	}
 	host := p.Host
 	host.Root = p.User.UID == 0
 	host.Private = slices.Concat(private, host.Private)
-	host.Guarded = slices.Concat(guarded, p.ownFiles(), p.resolveSockets())
-	host.Secret = p.credentialFiles()
+	host.Guarded = slices.Concat(guarded, p.ownFiles())
 	if !p.Network.Empty() {
 		host.Readable = callersAuthorities()
 	}
@@ -28,6 +24,10 @@ func (p *Plan) CompileFiles(private, guarded []string) (*fsrules.Rules, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := p.Bound.Clients.Check(rules.Exposes); err != nil {
+		return nil, err
+	}
+	p.Sockets = p.resolveSockets()
 	p.Warnings = append(p.Warnings, rules.Warnings()...)
 	return rules, nil
 }
@@ -63,30 +63,16 @@ func isDirectory(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-// resolveSockets fills in Sockets, and returns the paths among them. Those must
-// be guarded, or the tool could move any other socket to such a name.
 func (p *Plan) resolveSockets() []string {
-	var paths []string
+	var sockets []string
 	for _, socket := range p.Bound.Sockets.Unix {
 		if strings.HasPrefix(socket.Text, "@") {
-			p.Sockets = append(p.Sockets, socket.Text)
-			continue
-		}
-		path := socket.Expand(p.Host.Workdir, p.Host.Home)
-		paths = append(paths, path)
-		p.Sockets = append(p.Sockets, fsrules.Resolve(path))
-	}
-	return paths
-}
-
-func (p *Plan) credentialFiles() []string {
-	var files []string
-	for _, credential := range p.Policy.Credentials {
-		if credential.FromEnv == "" {
-			files = append(files, credential.FromFile.Expand(p.Host.Workdir, p.Host.Home))
+			sockets = append(sockets, socket.Text)
+		} else {
+			sockets = append(sockets, fsrules.Resolve(socket.Expand(p.Host.Workdir, p.Host.Home)))
 		}
 	}
-	return files
+	return sockets
 }
 
 // callersAuthorities lists the certificate files that the caller's variables name.

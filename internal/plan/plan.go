@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -115,7 +116,7 @@ func (p *Plan) checkWorkdir() error {
 		return errors.New("the workdir cannot be /; change directory or pass --workdir")
 	case granted && resolved == fsrules.Resolve(p.Host.Home):
 		p.Warn("the workdir is the home directory, so the tool can read and change all of it but well-known keys and start-up files")
-	case granted && isSystemTmp(resolved):
+	case granted && slices.Contains(fsrules.TmpDirs(), resolved):
 		p.Warn("the workdir is %s itself, so the tool can read and change other programs' files there", resolved)
 	}
 	return fsrules.CheckFilesystem(p.Host.Workdir, fs.Type)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -25,10 +26,10 @@ func (s *Sandbox) passGitConfig() error {
 	config := gitconfig.CopyForTool(gitconfig.Sandbox{
 		UserHome: s.Plan.Host.Home,
 		ToolHome: s.dirs.Home,
-		Exposed:  s.Plan.Exposure(),
+		Exposed:  s.files.Exposes,
 		Readable: func(path string) bool {
 			// Elsewhere in /tmp it also matters who made the file, which the rules do not know.
-			if plan.InSystemTmp(path) && !paths.Within(path, fsrules.Resolve(s.Plan.Host.Workdir)) {
+			if inSystemTmp(path) && !paths.Within(path, fsrules.Resolve(s.Plan.Host.Workdir)) {
 				return false
 			}
 			return s.files.Decide(fsrules.Read, path).Allowed
@@ -67,4 +68,8 @@ func (s *Sandbox) linkRepositoryPaths(home *os.Root) {
 			_ = home.Symlink(target, path) // a file of ours keeps its name
 		}
 	}
+}
+
+func inSystemTmp(path string) bool {
+	return slices.ContainsFunc(fsrules.TmpDirs(), func(dir string) bool { return paths.Within(path, dir) })
 }

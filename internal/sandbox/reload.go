@@ -76,7 +76,7 @@ func (r *reloader) load() (*policies.Policy, error) {
 		return nil, err
 	}
 	// The running tool may have written the npmrc or pip.conf that a preset has just read.
-	return next, next.Clients.Check(s.Plan.Exposure())
+	return next, next.Clients.Check(s.files.Exposes)
 }
 
 // apply adopts a policy that loaded, and tells every command how that went.

@@ -161,5 +161,9 @@ func (o *opening) mayWritePointer() bool {
 // mayDraft reports whether the caller could be copying a tree. A shell is
 // writing what it was told to, and only a failed open tells it of a refusal.
 func (o *opening) mayDraft() bool {
+	// BusyBox is both a shell and cp, but only cp insists on a new file.
+	if o.writes() && o.has(unix.O_CREAT|unix.O_EXCL) {
+		return true
+	}
 	return o.writes() && !slices.Contains(strings.Fields(argv.Shells), path.Base(o.Binary()))
 }

@@ -43,6 +43,9 @@ type Spec struct {
 	Stdout, Stderr io.Writer
 	// DefaultOutputLimit caps each stream, in bytes, if the policy does not.
 	DefaultOutputLimit int64
+	// ShortensOutput says that Stdout and Stderr keep to the limit themselves, and
+	// get all of the output. An excess is still a violation.
+	ShortensOutput bool
 	// Records receives JSON Lines as the run goes. If it fails, the run stops.
 	Records io.Writer
 
@@ -64,6 +67,9 @@ type Spec struct {
 	// Mediate, if set, runs beside a command that is a server of tools, and has
 	// their calls judged by pass. It must return once ctx is done.
 	Mediate func(ctx context.Context, pass PassCall)
+
+	// Beside is an open sandbox whose HOME and TMPDIR the run may use, besides its own.
+	Beside *Sandbox
 
 	RunID        string // default: a random one
 	CgroupParent string
@@ -125,6 +131,7 @@ func (s Spec) config() sandbox.Config {
 		Dedicated:    s.Dedicated,
 		Task:         s.Task,
 		Call:         (*sandbox.Call)(s.Call),
+		Beside:       s.Beside.unwrap(),
 		Gated:        s.Mediate != nil,
 		Records:      s.Records,
 	}
@@ -139,6 +146,7 @@ func (s Spec) command() sandbox.Command {
 		Stdout:             s.Stdout,
 		Stderr:             s.Stderr,
 		DefaultOutputLimit: s.DefaultOutputLimit,
+		ShortensOutput:     s.ShortensOutput,
 		Records:            s.Records,
 		OnViolation:        s.OnViolation,
 		OnWarning:          s.OnWarning,

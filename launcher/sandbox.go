@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"net/netip"
 	"time"
@@ -15,6 +16,9 @@ import (
 type Config struct {
 	// Name is put in every record, as its session.
 	Name string
+	// Tool narrows the sandbox to what one of the policy's named tools declares.
+	// Each command is then judged as a call of that tool.
+	Tool string
 
 	Policy  *policies.Policy
 	Workdir string
@@ -38,6 +42,8 @@ type Command struct {
 	// Script is run by bash, or by sh if there is no bash, in place of Argv. It starts
 	// in the directory, and with the exported variables, that earlier scripts left.
 	Script string
+	// Args are those of the call, if the sandbox has a Tool. Argv or Script is still what runs.
+	Args json.RawMessage
 	// Dir is where it starts, taken from the workdir. It grants nothing.
 	Dir string
 	// Env is added to the variables, for this command alone.
@@ -51,6 +57,7 @@ type Command struct {
 	Stdin              io.Reader
 	Stdout, Stderr     io.Writer
 	DefaultOutputLimit int64
+	ShortensOutput     bool
 	// Records is written to until the command's last process has ended.
 	Records io.Writer
 
@@ -76,6 +83,7 @@ type Sandbox struct {
 func Open(config Config) (*Sandbox, error) {
 	inner, err := sandbox.Open(sandbox.Config{
 		Session:      config.Name,
+		Tool:         config.Tool,
 		Policy:       config.Policy,
 		Workdir:      config.Workdir,
 		FixedWorkdir: config.FixedWorkdir,
@@ -102,6 +110,8 @@ func (s *Sandbox) Start(ctx context.Context, command Command) (*Process, error) 
 	inner, err := s.inner.Start(ctx, sandbox.Command{
 		Argv:               command.Argv,
 		Script:             command.Script,
+		Args:               command.Args,
+		ShortensOutput:     command.ShortensOutput,
 		Terminal:           command.Terminal,
 		KeepInput:          command.KeepInput,
 		Dir:                command.Dir,

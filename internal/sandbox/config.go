@@ -45,6 +45,10 @@ type Config struct {
 
 	// Call narrows the sandbox to one named tool, and supplies its command.
 	Call *Call
+	// Tool does the same for a lasting sandbox, whose commands are all calls of it.
+	Tool string
+	// Beside is a sandbox whose private directories this one may use too.
+	Beside *Sandbox
 	// Gated asks for a gate even if the policy needs none.
 	Gated bool
 	// Records is where the commands' records go, if that is known. No tool may change it.
@@ -62,6 +66,7 @@ type Call struct {
 type Command struct {
 	Argv    []string
 	Script  string
+	Args    json.RawMessage
 	Dir     string
 	Env     []string
 	Task    string
@@ -71,6 +76,7 @@ type Command struct {
 	Stdin              io.Reader
 	Stdout, Stderr     io.Writer
 	DefaultOutputLimit int64
+	ShortensOutput     bool
 	Records            io.Writer
 	Terminal           *TerminalSize
 	KeepInput          bool

@@ -45,12 +45,21 @@ func (p *Process) openGate() {
 
 // attempts lists what must pass before the command starts, in order.
 func (p *Process) attempts() []gate.Attempt {
-	program := gate.Attempt{Action: toolrules.Action{Kind: toolrules.Exec, Binary: fsrules.Resolve(p.programPath()), Argv: p.command.Argv}}
-	if p.sandbox.config.Call == nil {
-		return []gate.Attempt{program}
+	if p.call.Tool == "" {
+		return []gate.Attempt{p.programAttempt()}
 	}
+	call := p.call
+	call.Dir = p.otherDir() // an earlier cd gives the same words another meaning
+	return p.inOrder(call, p.programAttempt())
+}
+
+func (p *Process) programAttempt() gate.Attempt {
+	return gate.Attempt{Action: toolrules.Action{Kind: toolrules.Exec, Binary: fsrules.Resolve(p.programPath()), Argv: p.command.Argv}}
+}
+
+// inOrder lists a call and the program that it starts.
+func (p *Process) inOrder(call, program gate.Attempt) []gate.Attempt {
 	program.Nested = true
-	call := p.sandbox.Call
 	// Nobody is asked about a call whose program would then be refused.
 	if p.gate.Judge(program).Decision == records.Deny && p.gate.Judge(call).Decision != records.Deny {
 		return []gate.Attempt{program, call}

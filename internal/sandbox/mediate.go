@@ -31,6 +31,5 @@ func (p *Process) mediate(ctx context.Context) (stop func()) {
 
 func (p *Process) passCall(ctx context.Context, server, tool string, args json.RawMessage) records.Answer {
 	attempt := gate.Attempt{Action: toolrules.Action{Kind: toolrules.Call, Server: server, Tool: tool, Args: args}}
-	verdict := p.gate.Pass(ctx, attempt)
-	return records.Answer{Decision: verdict.Decision, Policies: verdict.Policies, Reason: verdict.Reason, Target: attempt.Target()}
+	return answerTo(attempt, p.gate.Pass(ctx, attempt))
 }

@@ -39,6 +39,7 @@ func (p *Process) copyFrom(from *os.File, stream int, out io.Writer) {
 	s := &p.stdio
 	s.outputs = append(s.outputs, from)
 	to := &cappedWriter{out: out, limit: p.outputLimit(), exceeded: func(limit int64) { p.outputExceeded(stream, limit) }}
+	to.shortens = p.command.ShortensOutput
 	if file, isFile := out.(*os.File); !isFile {
 		to.lock = &s.writing
 	} else if !p.sandbox.lasting {
@@ -208,6 +209,8 @@ type cappedWriter struct {
 	out   io.Writer   // may be nil
 	lock  *sync.Mutex // may be nil
 	limit int64       // 0 is none
+	// shortens says that out keeps to the limit itself, so an excess is only reported.
+	shortens bool
 
 	// These are set in a lasting sandbox. Only the policy's limit binds the log,
 	// which is bounded anyway, so that a later call can read the output's end.
@@ -229,6 +232,9 @@ func (w *cappedWriter) Write(p []byte) (int, error) {
 		return len(p), nil
 	}
 	kept := w.within(w.limit, p)
+	if w.shortens {
+		kept = p
+	}
 	if len(kept) == 0 {
 		return len(p), nil
 	}

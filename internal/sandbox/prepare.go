@@ -74,7 +74,7 @@ func NewGate(p *plan.Plan, task string) (*gate.Gate, error) {
 }
 
 func (p *Prepared) compileGate(config Config) (err error) {
-	if !p.Plan.Policy.Gated() && config.Call == nil && !config.Gated {
+	if !p.Plan.Policy.Gated() && config.Call == nil && config.Tool == "" && !config.Gated {
 		return nil
 	}
 	p.Gate, err = NewGate(p.Plan, config.Task)
@@ -108,6 +108,9 @@ func (p *Prepared) bind(access access) error {
 
 // prepareCall turns a named tool into a command, under a narrower policy.
 func (p *Prepared) prepareCall(config Config) error {
+	if config.Tool != "" {
+		return p.narrowTo(config)
+	}
 	call := config.Call
 	if call == nil {
 		return nil

@@ -30,7 +30,8 @@ type Process struct {
 	callbacks callbacks
 	signals   *signalRelay
 	stdio     stdio
-	gate      *gate.Gate // nil if there is no tool policy
+	gate      *gate.Gate   // nil if there is no tool policy
+	call      gate.Attempt // has no Tool unless the command is a call of one
 
 	dir     string // where it starts
 	program string // the name that execve is given

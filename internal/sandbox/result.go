@@ -21,7 +21,7 @@ func (p *Process) writeFirstRecord() error {
 	}
 	return p.journal.Start(records.RunStart{
 		Argv:         append([]string{}, p.command.Argv...),
-		Tool:         s.Call.Tool,
+		Tool:         p.call.Tool,
 		Workdir:      s.Plan.Host.Workdir,
 		Cwd:          p.otherDir(),
 		Policy:       policy.json,

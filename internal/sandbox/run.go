@@ -40,6 +40,7 @@ func (p *Process) runAlone(ctx context.Context) error {
 		return fmt.Errorf("a call of %.200q takes no command and no reload", call.Tool)
 	}
 	err := s.open()
+	p.call = s.Call
 	p.journal.Hide(s.secrets)
 	if refused, ok := errors.AsType[refusal](err); ok {
 		return p.recordRefusedCall(refused)
@@ -66,6 +67,10 @@ func (p *Process) recordRefusedCall(refused refusal) error {
 	// Only to mask them in the reason.
 	s.secrets, _ = secrets.Load(s.Plan.Policy.Credentials, s.Plan.Host.Workdir, s.Plan.Host.Home)
 	p.journal.Hide(s.secrets)
+	return p.recordRefusal(refused)
+}
+
+func (p *Process) recordRefusal(refused refusal) error {
 	err := p.writeFirstRecord()
 	if err == nil {
 		err = refused

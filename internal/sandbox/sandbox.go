@@ -125,6 +125,9 @@ func (s *Sandbox) open() (err error) {
 
 func (s *Sandbox) compileFiles() (err error) {
 	private := []string{s.dirs.Home, s.dirs.Tmp}
+	if other := s.config.Beside; other != nil {
+		private = append(private, other.dirs.Home, other.dirs.Tmp)
+	}
 	guarded := s.config.RecordFiles()
 	if s.lasting {
 		if err := s.makeShellFiles(); err != nil {

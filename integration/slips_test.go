@@ -37,7 +37,7 @@ tool_policy:
 			`server: github, method: GET, url: "https://gti.test/a"`: "does not belong to github",
 			`server: notes, tool: raed_note`:                         `did you mean "read_note"`,
 			`tool: gret, args: {name: you}`:                          `did you mean "greet"`,
-			`tool: greet, args: {nmae: you}`:                         `did you mean "name"`,
+			`tool: greet, args: {nane: you}`:                         `did you mean "name"`,
 			`host: api.test, method: PSOT, path: /a`:                 `did you mean "POST"`,
 			`host: aip.test, method: POST, path: /a`:                 `did you mean "api.test"`,
 			`exec: env`:                                              `"/usr/bin/env"`,

@@ -162,3 +162,8 @@ func TestCloseEndsEverything(t *testing.T) {
 		t.Error("a closed sandbox took a command")
 	}
 }
+
+func TestAShellKillsSeveralChildrenAtOnce(t *testing.T) {
+	s := openSandbox(t, "")
+	s.prints(shell(`for i in $(seq 20); do tail -f /dev/null & all="$all $!"; done; kill -KILL $all && wait 2>/dev/null`), "")
+}

@@ -39,6 +39,6 @@ func (j *Journal) Close() {
 	j.mu.Unlock()
 	if j.queue != nil {
 		close(j.queue)
-		<-j.drained // onError has had the error
+		<-j.drained //nolint:errcheck // onError has had the error
 	}
 }

@@ -59,7 +59,7 @@ func (replace replaceTest) within(n ast.IsNode, lean leaning) ast.IsNode {
 	case ast.NodeTypeNot:
 		return negated(n.Arg)
 	case ast.NodeTypeNotEquals:
-		return negated(ast.NodeTypeEquals{BinaryNode: n.BinaryNode})
+		return negated(ast.NodeTypeEquals(n))
 	case ast.NodeTypeIfThenElse:
 		return ast.NodeTypeIfThenElse{If: replace.within(n.If, eitherWay), Then: replace.within(n.Then, lean), Else: replace.within(n.Else, lean)}
 	}

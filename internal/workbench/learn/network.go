@@ -47,8 +47,8 @@ func (l *Learner) grantNetwork(v records.Violation) error {
 		return err
 	}
 	l.presets.add(offered.Grant.Presets)
-	for _, e := range offered.Grant.Endpoints() {
-		l.endpoints[c.Binary] = append(l.endpoints[c.Binary], e)
+	if endpoints := offered.Grant.Endpoints(); len(endpoints) > 0 {
+		l.endpoints[c.Binary] = append(l.endpoints[c.Binary], endpoints...)
 	}
 	return nil
 }

@@ -53,6 +53,8 @@ func (c *Call) SignalOne(pid, sig int) trap.Reply {
 // Kill judges kill, whose pid can also name a process group or every process.
 func (c *Call) Kill(pid, sig int) trap.Reply {
 	switch {
+	case pid > 0 && c.killsChildInFragileShell(pid, unix.Signal(sig)):
+		return c.killChildAndWait(pid, unix.Signal(sig))
 	case pid > 0:
 		return c.SignalOne(pid, sig)
 	case pid == -1:

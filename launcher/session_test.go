@@ -5,8 +5,13 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/internal/base/proc"
 )
 
 func script(text string) Command { return Command{Script: text} }
@@ -127,4 +132,40 @@ func TestFilesAreMovedUnderThePolicy(t *testing.T) {
 	if _, statErr := os.Stat(s.workdir + "/.mcp.json"); !errors.Is(err, fs.ErrPermission) || statErr == nil || len(result.Violations) != 1 {
 		t.Errorf("wrote: %v, %+v", err, result)
 	}
+}
+
+func TestShellStateLastsWhenStdinIsASocket(t *testing.T) {
+	s := openSandbox(t, "")
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Close(pair[1])
+	stdin := os.NewFile(uintptr(pair[0]), "socket")
+	defer stdin.Close()
+	s.prints(Command{Script: "export KEPT=1", Stdin: stdin}, "")
+	s.prints(script("echo $KEPT"), "1\n")
+}
+
+func TestCommandsStartAfterTheSpawnerIsKilled(t *testing.T) {
+	s := openSandbox(t, "")
+	// The spawner is the eldest sibling of a command's guardian.
+	_, output := s.run(shell("sleep 600 & printf $PPID"))
+	pid, _ := strconv.Atoi(output)
+	guardian, err := proc.ReadStat(pid)
+	if err != nil {
+		t.Fatal(err)
+	}
+	spawner := proc.Children(guardian.Parent)[0]
+	if err := unix.Kill(spawner, unix.SIGKILL); err != nil {
+		t.Fatal(err)
+	}
+	var started []*Process
+	for range 4 {
+		started = append(started, s.start(shell("true")))
+	}
+	for _, p := range started {
+		_, _ = p.Wait() // one that was forked just before may be ended with the rest
+	}
+	s.prints(script("echo again"), "again\n")
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -169,12 +170,19 @@ func (c *cell) startSpawner() error {
 // retire keeps further commands out of a cell.
 func (c *cell) retire() { c.retired.Store(true) }
 
+// closeWhenEmpty ends the commands of a retired cell, and then closes it. One that
+// has not been forked yet is about to be, or else moves on to the next cell.
 func (c *cell) closeWhenEmpty() {
-	for _, p := range c.processes() {
-		p.fail(errors.New("the sandbox's processes were all ended"))
-		<-p.gone
+	for remaining := c.processes(); len(remaining) > 0; remaining = c.processes() {
+		for _, p := range remaining {
+			if p.forked.Load() {
+				p.fail(errors.New("the sandbox's processes were all ended"))
+			}
+		}
+		time.Sleep(killInterval)
 	}
-	_ = c.close() // what is left is in the ledger, for the sandbox's own clearing up
+	_ = c.close()         // what is left is in the ledger, for the sandbox's own clearing up
+	c.sandbox.tmp.Close() // its rules went with the cell's ruleset
 }
 
 // endSpawner kills the spawner, and whatever a lost guardian has left.
@@ -223,6 +231,7 @@ func (p *Process) spawnInCurrentCell() error {
 		return err
 	}
 	p.spawned, err = c.spawner.Start(tool)
+	p.forked.Store(err == nil)
 	c.group.Wake()
 	return err
 }

@@ -44,6 +44,7 @@ type Process struct {
 	// These serve a lasting sandbox.
 	log           outputLog
 	inputTurn     chan struct{} // holds one token while someone writes
+	forked        atomic.Bool
 	leftProcesses bool
 
 	cell     atomic.Pointer[cell]

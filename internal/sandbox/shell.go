@@ -156,6 +156,9 @@ func (p *Process) withStateSaving() ([]string, plan.Environment) {
 		env[startVariable] = theirs
 	}
 	env["BASH_ENV"] = bashStartIn(sh.files)
+	// A first-level bash whose stdin is a socket, as under Node, takes itself for a
+	// remote shell, and reads .bashrc in place of BASH_ENV.
+	env["SHLVL"] = "1"
 	return p.command.Argv, env
 }
 

@@ -163,4 +163,6 @@ func (t *Tmp) Close() {
 	for _, spares := range t.spares {
 		spares.close()
 	}
+	t.spares = nil
+	t.granted = nil
 }

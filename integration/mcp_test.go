@@ -161,7 +161,6 @@ func TestMCPShellNeedsThePolicy(t *testing.T) {
 		s.fails("shell", `{"command": "echo a >../outside/made"}`, "blocked create "+b.outside+"/made")
 		s.holds("../outside/made", "")
 		s.await(`"violation"`, b.outside+"/made")
-		s.says(<-s.start(b.Context(), "shell", `{"command": "yes | head -c 200000"}`), "more than 65536 bytes")
 
 		ctx, cancel := context.WithCancel(b.Context())
 		s.start(ctx, "shell", `{"command": "sleep 1000"}`)

@@ -17,7 +17,7 @@ func mcpCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mcp [flags] [-- SERVER [ARG...]]",
 		Short: "Offer the policy's tools over MCP, or confine another MCP server",
-		Long: "Speak the Model Context Protocol on stdin and stdout.\n\nAlone, offer the policy's named tools and file tools, each call in its own sandbox.\n" +
+		Long: "Speak the Model Context Protocol on stdin and stdout.\n\nAlone, offer the policy's named tools and file tools, and a shell whose sandbox lasts.\n" +
 			"With a SERVER, run it in a sandbox and judge each call of its tools.",
 		Example:               "  sandboxd mcp --policy agent.yaml\n  sandboxd mcp --policy agent.yaml --name files -- mcp-server-filesystem .",
 		DisableFlagsInUseLine: true,

@@ -4,18 +4,24 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
+	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/internal/base/strictjson"
+	"github.com/sandboxd/sandboxd/internal/harness/capture"
 	"github.com/sandboxd/sandboxd/internal/tools/toolargs"
+	"github.com/sandboxd/sandboxd/internal/workbench/check"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
+	"github.com/sandboxd/sandboxd/records"
 )
 
 const (
@@ -26,7 +32,7 @@ const (
 
 func fileTools(self string) []policies.Tool {
 	// Any path will do: the sandbox decides, and records what it refuses.
-	path := &policies.Argument{Type: "string", Format: "path", Roots: []string{"/"}, Description: "Absolute, or relative to the working directory"}
+	path := &policies.Argument{Type: "string", Format: "path", Roots: []string{"/"}, Description: "Absolute, or relative to the working directory that the server started in"}
 	write := policies.Tool{Name: writeFile, Source: builtIn, Description: "Create a text file, or replace one that you have read.",
 		Argv: []string{self, "mcp", HelperCommand, "write", "{path}"}, Args: map[string]*policies.Argument{"path": path},
 		Capabilities: []policies.Capability{policies.FilesystemWrite}}
@@ -71,20 +77,24 @@ type fileArgs struct {
 	All     bool   `json:"replace_all"`
 }
 
-func (t *toolbox) callFileTool(ctx context.Context, tool *policies.Tool, given json.RawMessage) outcome {
+func (t *toolbox) callFileTool(ctx context.Context, tool *policies.Tool, c toolCall) outcome {
+	given, err := t.expandHome(c.args)
+	if err != nil {
+		return notCalled(tool.Name, err)
+	}
 	var args fileArgs
 	call, err := toolargs.Fill(withText(*tool), given, t.places)
 	err = cmp.Or(err, json.Unmarshal(call.Args, &args))
 	if err != nil {
-		return refuse("%s was not called: %v.", tool.Name, err)
+		return notCalled(tool.Name, err)
 	}
 	if tool.Name == readFile {
-		return t.read(ctx, args.Path, call.Args)
+		return t.read(ctx, args.Path, call.Args, c.progress)
 	}
 	// One change to a file at a time, so that each builds on the last.
 	release, err := t.known.hold(ctx, args.Path)
 	if err != nil {
-		return refuse("%s was not called: %v.", tool.Name, err)
+		return notCalled(tool.Name, err)
 	}
 	defer release()
 	before, known := t.known.get(args.Path)
@@ -98,19 +108,60 @@ func (t *toolbox) callFileTool(ctx context.Context, tool *policies.Tool, given j
 			return refuse("%q was not changed: %v.", args.Path, err)
 		}
 	}
-	order := helperOrder{Content: after}
+	order := helperOrder{Content: after, Staging: t.stagingName(args.Path)}
 	from := "/dev/null"
 	if known {
 		order.SHA256 = digest(before)
 		from = args.Path
 	}
 	f := t.runHelper(ctx, order, launcher.Call{Tool: tool.Name, Args: encode(strictjson.Object{"path": encode(args.Path)}),
-		Preview: udiff.Unified(from, args.Path, before, after)})
+		Preview: udiff.Unified(from, args.Path, before, after)}, c.progress)
 	if f.succeeded() {
 		t.known.set(args.Path, after)
 		return f.saying(fmt.Sprintf("Wrote %d bytes to %s.", len(after), args.Path))
 	}
+	if order.Staging != "" {
+		// A helper that was killed has left it. The name is random, so no other file can be meant.
+		_ = unix.Unlink(filepath.Join(filepath.Dir(args.Path), order.Staging))
+	}
 	return f.outcome()
+}
+
+// expandHome makes a path that starts with ~/ mean what it does to the shell.
+func (t *toolbox) expandHome(given json.RawMessage) (json.RawMessage, error) {
+	args, _ := toolargs.Parse(given) // Fill says what is wrong with them
+	path, _ := args.Text("path")
+	inHome, found := strings.CutPrefix(path, "~/")
+	if !found || t.jobTools == nil {
+		return given, nil
+	}
+	all, err := t.session.open()
+	if err != nil {
+		return nil, err
+	}
+	args["path"] = encode(all.sandbox.Home() + "/" + inHome)
+	return encode(args), nil
+}
+
+// stagingName returns a name for the new content beside path, or "" unless the
+// policy allows both. A refusal must be recorded for the file that the agent
+// named, and never for a name of ours. This grants nothing: the sandbox decides.
+func (t *toolbox) stagingName(path string) string {
+	name := ".sandboxd-" + strings.ToLower(rand.Text()) + ".tmp"
+	if t.session.isPrivate(path) {
+		return name
+	}
+	checker, err := check.New(t.spec)
+	if err != nil {
+		return ""
+	}
+	for _, each := range [...]string{path, filepath.Join(filepath.Dir(path), name)} {
+		answer, err := checker.Check(policies.Question{Write: each})
+		if err != nil || answer.Decision != records.Allow {
+			return ""
+		}
+	}
+	return name
 }
 
 func (a fileArgs) edit(text string) (string, error) {
@@ -125,9 +176,9 @@ func (a fileArgs) edit(text string) (string, error) {
 	return strings.ReplaceAll(text, a.Old, a.New), nil
 }
 
-func (t *toolbox) read(ctx context.Context, path string, args json.RawMessage) outcome {
-	order := helperOrder{MaxBytes: int(min(cmp.Or(t.spec.Policy.Limits.Output, maxOutputBytes), maxFileBytes))}
-	f := t.runHelper(ctx, order, launcher.Call{Tool: readFile, Args: args})
+func (t *toolbox) read(ctx context.Context, path string, args json.RawMessage, p *progress) outcome {
+	order := helperOrder{MaxBytes: min(t.outputLimit(), maxFileBytes)}
+	f := t.runHelper(ctx, order, launcher.Call{Tool: readFile, Args: args}, p)
 	var reply helperReply
 	if f.succeeded() && json.Unmarshal([]byte(f.stdout.String()), &reply) != nil {
 		return refuse("%q could not be read: the helper's answer is not valid.", path)
@@ -141,12 +192,16 @@ func (t *toolbox) read(ctx context.Context, path string, args json.RawMessage) o
 	return f.saying(string(reply.Lines))
 }
 
-func (t *toolbox) runHelper(ctx context.Context, order helperOrder, call launcher.Call) finished {
+func (t *toolbox) runHelper(ctx context.Context, order helperOrder, call launcher.Call, p *progress) finished {
 	const longestEscape = len(`\u0000`)
 	spec := t.spec
 	spec.Policy = t.filePolicy
+	spec.Beside = t.session.sandbox()
 	spec.Call = &call
 	spec.Stdin = bytes.NewReader(encode(order))
 	spec.DefaultOutputLimit = int64(2*longestEscape*maxFileBytes + maxOutputBytes)
-	return t.run(ctx, spec)
+	var stdout, stderr capture.Buffer
+	spec.Stdout = &stdout
+	spec.Stderr = &stderr
+	return finished{t.run(ctx, spec, p), &stdout, &stderr}
 }

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -38,6 +37,8 @@ type helperOrder struct {
 	MaxBytes int    // of the lines to return
 	SHA256   string // of what the file must hold; empty if it must not exist
 	Content  string
+	// Staging is a free name beside the file. It is empty if the policy allows none there.
+	Staging string
 }
 
 // helperReply is the helper's output after a read.
@@ -78,12 +79,12 @@ func Helper(args []string, in io.Reader, out io.Writer) error {
 // openRegular follows no link. The rules and the approver saw a resolved path,
 // so a link in it was put there since, and leads to a file that nobody judged.
 func openRegular(path string, flags int) (*os.File, error) {
-	dir, err := openParent(path, flags&unix.O_CREAT != 0)
+	dir, err := openParent(path, false)
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(dir)
-	fd, err := unix.Openat(dir, filepath.Base(path), flags|unix.O_NOFOLLOW|unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOCTTY, 0o666)
+	fd, err := unix.Openat(dir, filepath.Base(path), flags|unix.O_NOFOLLOW|unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -166,44 +167,4 @@ func window(file io.Reader, offset, limit, maxBytes int) (string, error) {
 			line++
 		}
 	}
-}
-
-// write comes after any approval, so its check covers the time spent waiting.
-// It writes in place, which keeps the file's mode, owner and links.
-func (o helperOrder) write(path string) error {
-	file, err := o.openUnchanged(path)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteAt([]byte(o.Content), 0)
-	if err == nil {
-		err = file.Truncate(int64(len(o.Content)))
-	}
-	return errors.Join(err, file.Close())
-}
-
-func (o helperOrder) openUnchanged(path string) (*os.File, error) {
-	file, err := openRegular(path, unix.O_RDWR)
-	switch missing := errors.Is(err, fs.ErrNotExist); {
-	case missing && o.SHA256 != "":
-		return nil, errChanged
-	case missing:
-		return openRegular(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
-	case err != nil:
-		return nil, err
-	}
-	switch text, errRead := io.ReadAll(io.LimitReader(file, maxFileBytes+1)); {
-	case errRead != nil:
-		err = errRead
-	case !changeable(text) || o.SHA256 == "" && bytes.IndexByte(text, 0) >= 0:
-		err = errUnchangeable
-	case o.SHA256 == "":
-		err = errUnread
-	case o.SHA256 != digest(string(text)):
-		err = errChanged
-	default:
-		return file, nil
-	}
-	file.Close()
-	return nil, err
 }

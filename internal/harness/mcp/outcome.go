@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/sandboxd/sandboxd/internal/harness/capture"
@@ -21,6 +22,18 @@ type outcome struct {
 
 func refuse(format string, args ...any) outcome {
 	return outcome{text: fmt.Sprintf(format, args...), failed: true}
+}
+
+func notCalled(tool string, cause error) outcome {
+	return refuse("%s was not called: %v.", tool, cause)
+}
+
+// add puts more of our own text at the end, on a line of its own.
+func (o *outcome) add(text string) {
+	if o.text != "" && text != "" && !strings.HasSuffix(o.text, "\n") {
+		o.text += "\n"
+	}
+	o.text += text
 }
 
 // answer is a result even if the call failed: a client shows those to the

@@ -23,7 +23,7 @@ func revisions() []string {
 }
 
 // Serve offers the policy's tools until the client leaves or a signal comes.
-// Each call is a run of its own, like spec.
+// Each call is a run like spec. Those of the shell share one sandbox.
 func Serve(ctx context.Context, spec launcher.Spec, stdio Stdio) error {
 	ctx, stop := signal.NotifyContext(ctx, unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGPIPE)
 	defer stop()
@@ -33,6 +33,7 @@ func Serve(ctx context.Context, spec launcher.Spec, stdio Stdio) error {
 	if err != nil {
 		return err
 	}
+	defer tools.session.close()
 	c := newClient(stdio, hangUp)
 	c.maxCalls = descriptors.Plan(maxCalls, 0)
 	c.listen(ctx, func(r *request) {
@@ -42,7 +43,7 @@ func Serve(ctx context.Context, spec launcher.Spec, stdio Stdio) error {
 		if refusal := checkRevision(r); refusal != nil {
 			c.answer(r, refusal)
 		} else if r.Method == jsonrpc.ToolsCall {
-			c.call(r, func() *outcome { return new(tools.call(r.ctx, r.tool, r.Arguments())) })
+			c.call(r, func() *outcome { return new(c.callTool(r, tools)) })
 		} else {
 			c.answer(r, describe(r, tools))
 		}
@@ -50,10 +51,15 @@ func Serve(ctx context.Context, spec launcher.Spec, stdio Stdio) error {
 	return nil
 }
 
+func (c *client) callTool(r *request, tools *toolbox) outcome {
+	call := toolCall{name: r.tool, args: r.Arguments(), progress: new(progress)}
+	stop := c.sendProgress(r, call.progress)
+	defer stop()
+	return tools.call(r.ctx, call)
+}
+
 func checkRevision(r *request) json.RawMessage {
-	params, _ := strictjson.ParseObject(r.Params)
-	meta, _ := strictjson.ParseObject(params["_meta"])
-	asked, _ := meta.Text("io.modelcontextprotocol/protocolVersion")
+	asked, _ := r.meta().Text("io.modelcontextprotocol/protocolVersion")
 	if asked == "" || slices.Contains(revisions(), asked) {
 		return nil
 	}

@@ -1,9 +1,11 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,6 +37,11 @@ type toolbox struct {
 	filePolicy *policies.Policy
 	known      knownFiles
 
+	session  *session
+	jobTools []policies.Tool // none without our own shell tool
+	// plainShell says that commands get /bin/sh, which keeps no directory or variables.
+	plainShell bool
+
 	log    func(string)
 	warned sync.Map
 	runs   atomic.Int64
@@ -54,46 +61,49 @@ func newToolbox(spec launcher.Spec, log func(string)) (*toolbox, error) {
 	}
 	policy := *spec.Policy
 	added := fileTools(self)
-	if policy.OffersShell() {
-		added = append(added, shellTool(&policy))
+	t := &toolbox{log: log, places: toolargs.Places{Workdir: spec.Workdir}}
+	if policy.OffersShell() && policy.Tool(shellName) == nil {
+		t.plainShell = allowsOnlyPlainShell(spec)
+		t.jobTools = notIn(&policy, jobTools())
+		added = append(added, shellTool(&policy, t.plainShell))
 	}
-	// The policy's own tool keeps its name.
-	policy.Tools = slices.Concat(policy.Tools, slices.DeleteFunc(added, func(t policies.Tool) bool { return policy.Tool(t.Name) != nil }))
-
-	files := policy
-	binary := []policies.Path{{Text: self, Source: builtIn}}
-	files.Filesystem.ReadOnly = slices.Concat(policy.Filesystem.ReadOnly, binary)
-	if policy.Exec.Restricted {
-		files.Exec.Allow = slices.Concat(policy.Exec.Allow, []policies.Path{{Text: glob.Escape(self), Source: builtIn}})
-	}
-	files.Limits.Output = 0 // it bounds what the model sees, and the helper also sends us the whole file
+	policy.Tools = slices.Concat(policy.Tools, notIn(&policy, added))
 
 	spec.Policy = &policy
 	spec.Dedicated = false
 	spec.Stdin = nil
-	t := &toolbox{spec: spec, filePolicy: &files, log: log, places: toolargs.Places{Workdir: spec.Workdir}}
+	t.spec = spec
+	t.filePolicy = forFileTools(policy, self)
+	t.session = newSession(spec, log)
 	_, err = t.list() // rules that do not compile should stop us now
-	return t, err
+	if err != nil {
+		return nil, err
+	}
+	return t, checkRulesSpare(&policy, t.jobTools)
 }
 
-// shellTool declares all that the policy does not deny, as one denied
-// capability would otherwise refuse every command.
-func shellTool(policy *policies.Policy) policies.Tool {
-	t := policies.Tool{Name: "shell", Source: builtIn, Argv: []string{"/bin/sh", "-c", "--", "{command}"}, Capabilities: []policies.Capability{policies.Shell},
-		Description: "Run a command with /bin/sh, in a new sandbox that starts in the working directory. The result says what the sandbox blocked.",
-		Args:        map[string]*policies.Argument{"command": {Type: "string"}}}
-	for _, c := range [...]policies.Capability{policies.FilesystemRead, policies.FilesystemWrite, policies.NetworkRead, policies.NetworkWrite} {
-		if one := (policies.Tool{Capabilities: []policies.Capability{c}}); !slices.ContainsFunc(policy.ToolPolicy.DeniedCapabilities, one.Can) {
-			t.Capabilities = append(t.Capabilities, c)
-		}
+// notIn leaves each of the policy's own tools its name.
+func notIn(policy *policies.Policy, ours []policies.Tool) []policies.Tool {
+	return slices.DeleteFunc(ours, func(t policies.Tool) bool { return policy.Tool(t.Name) != nil })
+}
+
+func forFileTools(policy policies.Policy, self string) *policies.Policy {
+	policy.Filesystem.ReadOnly = slices.Concat(policy.Filesystem.ReadOnly, []policies.Path{{Text: self, Source: builtIn}})
+	if policy.Exec.Restricted {
+		policy.Exec.Allow = slices.Concat(policy.Exec.Allow, []policies.Path{{Text: glob.Escape(self), Source: builtIn}})
 	}
-	return t
+	policy.Limits.Output = 0 // it bounds what the model sees, and the helper also sends us the whole file
+	return &policy
 }
 
 type listedTool struct {
 	Name        string          `json:"name"`
 	Description string          `json:"description,omitempty"`
 	InputSchema json.RawMessage `json:"inputSchema"`
+}
+
+func listingOf(tool policies.Tool) listedTool {
+	return listedTool{tool.Name, tool.Description, toolargs.Schema(withText(tool))}
 }
 
 func (t *toolbox) list() ([]listedTool, error) {
@@ -107,47 +117,116 @@ func (t *toolbox) list() ([]listedTool, error) {
 		if err != nil {
 			return nil, err
 		}
-		if answer.Decision != records.Deny {
-			offered = append(offered, listedTool{tool.Name, tool.Description, toolargs.Schema(withText(tool))})
+		if answer.Decision == records.Deny {
+			continue
+		}
+		offered = append(offered, listingOf(tool))
+		if tool.Name == shellName {
+			for _, jobTool := range t.jobTools {
+				offered = append(offered, listingOf(jobTool))
+			}
 		}
 	}
 	return offered, nil
 }
 
-func (t *toolbox) call(ctx context.Context, name string, args json.RawMessage) outcome {
-	if strictjson.HasLoneSurrogate(args) {
-		return refuse("%s was not called: an argument holds half of a surrogate pair, which is no character.", name)
+// toolCall is what the client asked for.
+type toolCall struct {
+	name     string
+	args     json.RawMessage
+	progress *progress
+}
+
+func (t *toolbox) call(ctx context.Context, c toolCall) outcome {
+	release := t.session.hold()
+	defer release()
+	o := t.dispatch(ctx, c)
+	if ctx.Err() == nil { // a cancelled call's answer is not sent
+		o.add(t.session.news())
 	}
-	if tool := t.spec.Policy.Tool(name); tool != nil && isFileTool(tool) {
-		return t.callFileTool(ctx, tool, args)
+	return o
+}
+
+func (t *toolbox) dispatch(ctx context.Context, c toolCall) outcome {
+	if strictjson.HasLoneSurrogate(c.args) {
+		return refuse("%s was not called: an argument holds half of a surrogate pair, which is no character.", c.name)
 	}
+	if i := slices.IndexFunc(t.jobTools, func(tool policies.Tool) bool { return tool.Name == c.name }); i >= 0 {
+		return t.callJobTool(ctx, &t.jobTools[i], c)
+	}
+	switch tool := t.spec.Policy.Tool(c.name); {
+	case tool == nil || tool.Source != builtIn:
+		return t.callNamedTool(ctx, c)
+	case isFileTool(tool):
+		return t.callFileTool(ctx, tool, c)
+	}
+	return t.callShell(ctx, c)
+}
+
+func (t *toolbox) callNamedTool(ctx context.Context, c toolCall) outcome {
+	stdout, stderr := t.newExcerpts(c.progress)
 	spec := t.spec
-	spec.Call = &launcher.Call{Tool: name, Args: args}
-	spec.DefaultOutputLimit = maxOutputBytes
-	return t.run(ctx, spec).outcome()
+	spec.Call = &launcher.Call{Tool: c.name, Args: c.args}
+	spec.Stdout = stdout
+	spec.Stderr = stderr
+	spec.ShortensOutput = true
+	result := t.run(ctx, spec, c.progress)
+	return finished{result, stdout.shown(), stderr.shown()}.outcome()
+}
+
+// outputLimit is how much of a stream the model is shown.
+func (t *toolbox) outputLimit() int {
+	return int(min(cmp.Or(t.spec.Policy.Limits.Output, maxOutputBytes), math.MaxInt32))
+}
+
+func (t *toolbox) newExcerpts(p *progress) (stdout, stderr *excerpt) {
+	stdout = &excerpt{limit: t.outputLimit()}
+	stderr = &excerpt{limit: t.outputLimit()}
+	p.follow(stdout, stderr)
+	return stdout, stderr
+}
+
+// run gives a call a sandbox of its own.
+func (t *toolbox) run(ctx context.Context, spec launcher.Spec, p *progress) *launcher.Result {
+	spec.RunID = t.nextRunID()
+	spec.OnWarning = nil
+	spec.OnApproval = t.watchApprovals(func() *progress { return p })
+	result, _ := launcher.Run(ctx, spec) // the result holds the error
+	t.logWarnings(result)
+	return result
+}
+
+// watchApprovals tells the call that waits, as well as whoever the spec names.
+func (t *toolbox) watchApprovals(waiting func() *progress) func(records.Approval) {
+	return func(approval records.Approval) {
+		waiting().noteApproval(approval)
+		if t.spec.OnApproval != nil {
+			t.spec.OnApproval(approval)
+		}
+	}
+}
+
+// nextRunID is empty, for a random one, unless the user gave a prefix.
+func (t *toolbox) nextRunID() string {
+	if t.spec.RunID == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s-%d", t.spec.RunID, t.runs.Add(1))
+}
+
+func (t *toolbox) logWarnings(result *launcher.Result) {
+	for _, warning := range result.Warnings {
+		_, said := t.warned.LoadOrStore(warning, true)
+		if !said {
+			t.log("warning: " + warning)
+		}
+	}
 }
 
 // finished is a run with its output.
 type finished struct {
 	*launcher.Result
 	stdout, stderr *capture.Buffer
-}
-
-func (t *toolbox) run(ctx context.Context, spec launcher.Spec) finished {
-	var stdout, stderr capture.Buffer
-	spec.Stdout = &stdout
-	spec.Stderr = &stderr
-	if spec.RunID != "" {
-		spec.RunID = fmt.Sprintf("%s-%d", spec.RunID, t.runs.Add(1))
-	}
-	spec.OnWarning = nil
-	result, _ := launcher.Run(ctx, spec) // the result holds the error
-	for _, warning := range result.Warnings {
-		if _, said := t.warned.LoadOrStore(warning, true); !said {
-			t.log("warning: " + warning)
-		}
-	}
-	return finished{result, &stdout, &stderr}
 }
 
 func (f finished) succeeded() bool { return f.ExitCode == 0 && f.Reason == records.Exited }

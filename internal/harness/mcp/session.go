@@ -1,0 +1,146 @@
+package mcp
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/launcher"
+)
+
+// session keeps the shell's sandbox, from its first use until the client leaves
+// or has made no call for limits.idle.
+type session struct {
+	config launcher.Config
+	log    func(string)
+
+	mu       sync.Mutex
+	current  *jobs // nil while no sandbox is open
+	calls    int   // under way
+	lastCall time.Time
+	timer    *time.Timer
+	lost     bool // the sandbox was closed, and the model has yet to be told
+}
+
+func newSession(spec launcher.Spec, log func(string)) *session {
+	return &session{log: log, config: launcher.Config{
+		Tool:         shellName,
+		Policy:       spec.Policy,
+		Workdir:      spec.Workdir,
+		Env:          spec.Env,
+		Hosts:        spec.Hosts,
+		Records:      spec.Records,
+		Reload:       spec.Reload,
+		CgroupParent: spec.CgroupParent,
+		FixedWorkdir: spec.FixedWorkdir,
+		NoFallback:   spec.NoFallback,
+	}}
+}
+
+func (s *session) idleLimit() time.Duration { return s.config.Policy.Limits.IdleLimit() }
+
+// hold keeps the sandbox open for the length of a call.
+func (s *session) hold() (release func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls++
+	return s.release
+}
+
+func (s *session) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls--
+	s.lastCall = time.Now()
+	if s.timer == nil {
+		s.timer = time.AfterFunc(s.idleLimit(), s.closeIfIdle)
+		return
+	}
+	s.timer.Reset(s.idleLimit())
+}
+
+func (s *session) closeIfIdle() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current != nil && s.calls == 0 && time.Since(s.lastCall) >= s.idleLimit() {
+		s.closeSandbox()
+		s.lost = true
+	}
+}
+
+// open returns the sandbox's jobs, having opened it if need be. After a loss it
+// fails once: a command meant for another directory could do harm in this one.
+func (s *session) open() (*jobs, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lost {
+		s.lost = false
+		return nil, errors.New(s.loss() + ". The next command starts afresh, in the working directory")
+	}
+	if s.current != nil {
+		return s.current, nil
+	}
+	config := s.config
+	config.Name = "mcp-" + strings.ToLower(rand.Text()[:12])
+	sandbox, err := launcher.Open(config)
+	if err != nil {
+		return nil, err
+	}
+	s.current = newJobs(sandbox)
+	return s.current, nil
+}
+
+func (s *session) loss() string {
+	return fmt.Sprintf("the shell's state was lost, as no call came for %s (limits.idle): its processes, directory, variables, HOME and TMPDIR are gone", s.idleLimit())
+}
+
+// sandbox returns nil if none is open.
+func (s *session) sandbox() *launcher.Sandbox {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current == nil {
+		return nil
+	}
+	return s.current.sandbox
+}
+
+// isPrivate reports whether a resolved path is among the open sandbox's own directories.
+func (s *session) isPrivate(path string) bool {
+	sandbox := s.sandbox()
+	return sandbox != nil && paths.Within(path, fsrules.Resolve(filepath.Dir(sandbox.Home())))
+}
+
+// news returns what has happened outside any call, for the next result.
+func (s *session) news() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.lost:
+		return "sandboxd: " + s.loss() + "."
+	case s.current != nil:
+		return s.current.takeViolations()
+	}
+	return ""
+}
+
+func (s *session) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current != nil {
+		s.closeSandbox()
+	}
+}
+
+func (s *session) closeSandbox() {
+	err := s.current.sandbox.Close()
+	if err != nil {
+		s.log("warning: could not clear up: " + err.Error())
+	}
+	s.current = nil
+}

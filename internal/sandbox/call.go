@@ -32,9 +32,7 @@ func (p *Process) prepareCall() error {
 		return nil
 	}
 	action, verdict := s.Gate.Prepare(s.config.Tool, p.command.Args)
-	if p.command.Argv != nil {
-		action.Argv = p.command.Argv // an approver must see what really runs
-	}
+	action.Argv = p.command.Argv // an approver must see what really runs
 	p.call = gate.Attempt{Action: action}
 	if verdict.Decision == records.Deny {
 		return p.recordRefusal(refusal{p.call.Event(verdict)})

@@ -108,7 +108,7 @@ func (t *toolbox) callFileTool(ctx context.Context, tool *policies.Tool, c toolC
 			return refuse("%q was not changed: %v.", args.Path, err)
 		}
 	}
-	order := helperOrder{Content: after, Staging: t.stagingName(args.Path)}
+	order := helperOrder{Content: after, Staging: t.stagingName(args.Path, len(after))}
 	from := "/dev/null"
 	if known {
 		order.SHA256 = digest(before)
@@ -146,7 +146,10 @@ func (t *toolbox) expandHome(given json.RawMessage) (json.RawMessage, error) {
 // stagingName returns a name for the new content beside path, or "" unless the
 // policy allows both. A refusal must be recorded for the file that the agent
 // named, and never for a name of ours. This grants nothing: the sandbox decides.
-func (t *toolbox) stagingName(path string) string {
+func (t *toolbox) stagingName(path string, size int) string {
+	if limit := t.spec.Policy.Limits.FileSize; limit > 0 && int64(size) > limit {
+		return ""
+	}
 	name := ".sandboxd-" + strings.ToLower(rand.Text()) + ".tmp"
 	if t.session.isPrivate(path) {
 		return name

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/internal/harness/session/idle"
 	"github.com/sandboxd/sandboxd/launcher"
 )
 
@@ -20,12 +21,10 @@ type session struct {
 	config launcher.Config
 	log    func(string)
 
-	mu       sync.Mutex
-	current  *jobs // nil while no sandbox is open
-	calls    int   // under way
-	lastCall time.Time
-	timer    *time.Timer
-	lost     bool // the sandbox was closed, and the model has yet to be told
+	mu      sync.Mutex
+	current *jobs       // nil while no sandbox is open
+	timer   *idle.Timer // nil before the first call
+	lost    bool        // the sandbox was closed, and the model has yet to be told
 }
 
 func newSession(spec launcher.Spec, log func(string)) *session {
@@ -49,26 +48,27 @@ func (s *session) idleLimit() time.Duration { return s.config.Policy.Limits.Idle
 func (s *session) hold() (release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.calls++
-	return s.release
-}
-
-func (s *session) release() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.calls--
-	s.lastCall = time.Now()
-	if s.timer == nil {
-		s.timer = time.AfterFunc(s.idleLimit(), s.closeIfIdle)
-		return
+	for s.timer == nil || !s.timer.Begin() {
+		s.lose()
+		s.startTimer()
 	}
-	s.timer.Reset(s.idleLimit())
+	return s.timer.End
 }
 
-func (s *session) closeIfIdle() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.current != nil && s.calls == 0 && time.Since(s.lastCall) >= s.idleLimit() {
+func (s *session) startTimer() {
+	var timer *idle.Timer
+	timer = idle.NewTimer(s.idleLimit(), func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.timer == timer { // or a call has seen to it, and may have opened the next sandbox
+			s.lose()
+		}
+	})
+	s.timer = timer
+}
+
+func (s *session) lose() {
+	if s.current != nil {
 		s.closeSandbox()
 		s.lost = true
 	}

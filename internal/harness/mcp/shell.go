@@ -34,7 +34,7 @@ func shellTool(policy *policies.Policy, plainShell bool) policies.Tool {
 		Name:         shellName,
 		Source:       builtIn,
 		Description:  bashDescription,
-		Argv:         []string{"/bin/sh", "-c", "--", "{command}"}, // a Script takes its place
+		Argv:         plainArgv("{command}"), // the session gives bash its place
 		Capabilities: []policies.Capability{policies.Shell},
 		Args: map[string]*policies.Argument{
 			"command":    {Type: "string"},
@@ -54,6 +54,8 @@ func shellTool(policy *policies.Policy, plainShell bool) policies.Tool {
 	}
 	return t
 }
+
+func plainArgv(script string) []string { return []string{"/bin/sh", "-c", "--", script} }
 
 // allowsOnlyPlainShell reports whether the policy lets /bin/sh run, but not bash.
 func allowsOnlyPlainShell(spec launcher.Spec) bool {
@@ -119,7 +121,10 @@ func (t *toolbox) shellCommand(j *job) launcher.Command {
 	if limit := t.spec.Policy.Limits.Timeout; limit > 0 {
 		command.Timeout = min(command.Timeout, limit)
 	}
-	if !t.plainShell {
+	// An empty Script would be no command at all.
+	if t.plainShell || j.args.Command == "" {
+		command.Argv = plainArgv(j.args.Command)
+	} else {
 		command.Script = j.args.Command
 	}
 	return command

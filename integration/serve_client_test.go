@@ -111,7 +111,9 @@ func (s *served) conforms(route string, response *http.Response, body []byte) {
 	}
 	b.must(json.Unmarshal([]byte(strings.ReplaceAll(b.read("../internal/harness/server/openapi.json"), "#/components/schemas/", "#/$defs/")), &doc))
 	method, path, _ := strings.Cut(strings.ToLower(route), " ")
-	path = regexp.MustCompile(`^(/v1/\w+)/.+`).ReplaceAllString(path, "$1/{id}")
+	path, _, _ = strings.Cut(path, "?")
+	path = regexp.MustCompile(`^(/v1/\w+)/[^/]+`).ReplaceAllString(path, "$1/{id}")
+	path = regexp.MustCompile(`}/runs/[^/]+`).ReplaceAllString(path, "}/runs/{run}")
 	schema := &jsonschema.Schema{Ref: "#/$defs/Error"}
 	if operation, known := doc.Paths[path][method]; known {
 		if schema = operation.Responses[strconv.Itoa(response.StatusCode)].Content[response.Header.Get("Content-Type")].Schema; schema == nil {

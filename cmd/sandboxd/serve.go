@@ -57,6 +57,7 @@ func serveCommand() *cobra.Command {
 	flags.StringArrayVar(&config.Roots, "root", nil, "a `directory` under which workdirs may lie; repeatable (default: the current one)")
 	flags.IntVar(&config.MaxRuns, "max-runs", 64, "how many runs go at once")
 	flags.IntVar(&config.MaxQueue, "max-queue", 256, "how many more may wait")
+	flags.IntVar(&config.MaxSessions, "max-sessions", 256, "how many sessions may be open")
 	flags.DurationVar(&config.Drain, "drain", 30*time.Second, "how long runs get to finish after SIGTERM")
 	flags.StringVar(&records, "records", "", "append every run's records to this `file` as JSON Lines")
 	flags.StringArrayVar(&hosts, "add-host", nil, "pin a name to an address, as `NAME:IP`; grants nothing; repeatable")

@@ -6,24 +6,30 @@ import socket
 import sys
 
 
-def run(path, **request):
-    """Return the run's result, or raise if the server refuses."""
+def send(path, method, route, data=None):
+    """Return the answer's bytes, or raise if the server refuses."""
     conn = http.client.HTTPConnection("localhost")
     conn.sock = socket.socket(socket.AF_UNIX)
     try:
         conn.sock.connect(path)
-        conn.request("POST", "/v1/runs", json.dumps(request))
+        conn.request(method, route, data)
         response = conn.getresponse()
-        body = json.load(response)
+        body = response.read()
     finally:
         conn.close()
-    if response.status != 200:
-        raise RuntimeError(f"{body['code']}: {body['error']}")
+    if response.status >= 300:
+        refusal = json.loads(body)
+        raise RuntimeError(f"{refusal['code']}: {refusal['error']}")
     return body
 
 
+def run(path, **request):
+    """Return the run's result."""
+    return json.loads(send(path, "POST", "/v1/runs", json.dumps(request)))
+
+
 def output(result, stream):
-    """Return the exact bytes of "stdout" or "stderr"."""
+    """Return the exact bytes of a field such as "stdout"."""
     exact = result.get(stream + "_base64")
     return base64.b64decode(exact) if exact else result[stream].encode()
 

@@ -31,6 +31,7 @@ type pool struct {
 	planned  int // runs that have room kept for them; 0 if nobody has said
 	share    int
 	accounts int
+	lasting  int // accounts that have room of their own, counted in outside
 	borrowed int // by all accounts, beyond their shares
 	tied     []tie
 	checkAt  int
@@ -91,5 +92,5 @@ func (p *pool) plan(runs, others int) int {
 
 // unclaimed returns what is left to borrow. The pool must be locked.
 func (p *pool) unclaimed() int {
-	return p.limit() - p.outside - max(p.planned, p.accounts)*(runReserve+p.share) - p.borrowed
+	return p.limit() - p.outside - max(p.planned, p.accounts-p.lasting)*(runReserve+p.share) - p.borrowed
 }

@@ -32,6 +32,8 @@ func (c *Config) fitToDescriptors() (warning string) {
 // health succeeds only if a run that is asked for now would be taken.
 func (s *Server) health(w http.ResponseWriter, _ *http.Request) error {
 	state := s.pool.state()
+	state.Sessions = s.sessions.count()
+	state.MaxSessions = s.config.MaxSessions
 	if state.Status == healthy && state.Running < state.MaxRuns && !descriptors.RoomForRun() {
 		state.Status = exhausted
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync"
+
+	"github.com/sandboxd/sandboxd/launcher"
 )
 
 // pool bounds the runs, and knows them by id from the time that they queue.
@@ -16,21 +18,17 @@ type pool struct {
 	mu       sync.Mutex
 	admitted int
 	named    map[string]context.CancelCauseFunc
+	// background are the commands of sessions that have outlived their requests. They hold no slot.
+	background map[string]*launcher.Process
 }
 
 func newPool(maxRuns, maxQueue int) *pool {
 	return &pool{slots: make(chan struct{}, maxRuns), maxQueue: maxQueue,
-		closed: make(chan struct{}), idle: make(chan struct{}), named: map[string]context.CancelCauseFunc{}}
+		closed: make(chan struct{}), idle: make(chan struct{}), named: map[string]context.CancelCauseFunc{},
+		background: map[string]*launcher.Process{}}
 }
 
-func (p *pool) draining() bool {
-	select {
-	case <-p.closed:
-		return true
-	default:
-		return false
-	}
-}
+func (p *pool) draining() bool { return isClosed(p.closed) }
 
 func (p *pool) full() bool { return p.admitted-p.maxQueue >= cap(p.slots) }
 
@@ -63,7 +61,7 @@ func (p *pool) leave() {
 func (p *pool) name(id string, cancel context.CancelCauseFunc) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.named[id] != nil {
+	if p.named[id] != nil || p.runsInBackground(id) {
 		return conflict.because("a run with the id %q is in progress", id)
 	}
 	p.named[id] = cancel
@@ -74,6 +72,28 @@ func (p *pool) forget(id string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.named, id)
+}
+
+// nameBackground makes a command cancellable until forgetBackground.
+func (p *pool) nameBackground(process *launcher.Process) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.background[process.RunID()] = process
+}
+
+func (p *pool) forgetBackground(process *launcher.Process) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// A new command may have the id by now.
+	if p.background[process.RunID()] == process {
+		delete(p.background, process.RunID())
+	}
+}
+
+// runsInBackground needs the lock.
+func (p *pool) runsInBackground(id string) bool {
+	process := p.background[id]
+	return process != nil && !isClosed(process.Done())
 }
 
 // acquire waits for a turn, in order of arrival, and holds it until release.
@@ -97,6 +117,10 @@ func (p *pool) release() { <-p.slots }
 func (p *pool) cancel(id string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.runsInBackground(id) {
+		go p.background[id].Kill()
+		return true
+	}
 	cancel := p.named[id]
 	if cancel != nil {
 		cancel(errors.New("the run was cancelled"))
@@ -126,18 +150,20 @@ func (p *pool) drain() <-chan struct{} {
 const healthy = "ok"
 
 type poolState struct {
-	Status   string `json:"status"`
-	Running  int    `json:"running"`
-	Queued   int    `json:"queued"`
-	MaxRuns  int    `json:"max_runs"`
-	MaxQueue int    `json:"max_queue"`
+	Status      string `json:"status"`
+	Running     int    `json:"running"`
+	Queued      int    `json:"queued"`
+	MaxRuns     int    `json:"max_runs"`
+	MaxQueue    int    `json:"max_queue"`
+	Sessions    int    `json:"sessions"`
+	MaxSessions int    `json:"max_sessions"`
 }
 
 func (p *pool) state() poolState {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	running := len(p.slots)
-	state := poolState{healthy, running, max(len(p.named)-running, 0), cap(p.slots), p.maxQueue}
+	state := poolState{Status: healthy, Running: running, Queued: max(len(p.named)-running, 0), MaxRuns: cap(p.slots), MaxQueue: p.maxQueue}
 	switch {
 	case p.draining():
 		state.Status = string(draining)

@@ -49,25 +49,38 @@ func (o options) common() options { return o }
 
 // input returns the tool's stdin, or nil if it gets none.
 func (o options) input() (io.Reader, error) {
-	switch {
-	case o.Stdin != "" && o.StdinBase64 != "":
-		return nil, badRequest.because("give stdin or stdin_base64, not both")
-	case o.Stdin != "":
-		return strings.NewReader(o.Stdin), nil
-	case o.StdinBase64 == "":
-		return nil, nil
-	}
-	data, err := base64.StdEncoding.DecodeString(o.StdinBase64)
-	if err != nil {
-		return nil, badRequest.because("stdin_base64 must be standard base64 with padding: %v", err)
+	data, err := textOrBase64("stdin", o.Stdin, o.StdinBase64)
+	if err != nil || len(data) == 0 {
+		return nil, err
 	}
 	return bytes.NewReader(data), nil
 }
 
+// textOrBase64 returns the bytes of a field that can be given either way.
+func textOrBase64(field, text, encoded string) ([]byte, error) {
+	switch {
+	case text != "" && encoded != "":
+		return nil, badRequest.because("give %s or %[1]s_base64, not both", field)
+	case text != "":
+		return []byte(text), nil
+	}
+	data, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil {
+		return nil, badRequest.because("%s_base64 must be standard base64 with padding: %v", field, err)
+	}
+	return data, nil
+}
+
 type runRequest struct {
 	options
-	Argv []string          `json:"argv"`
-	Env  map[string]string `json:"env"`
+	Argv    []string          `json:"argv"`
+	Command string            `json:"command"`
+	Env     map[string]string `json:"env"`
+	Cwd     string            `json:"cwd"`
+
+	Session    string         `json:"session"`
+	Background bool           `json:"background"`
+	Terminal   terminalOption `json:"tty"`
 }
 
 // callRequest has no env: a variable could make a named tool do anything.
@@ -78,7 +91,17 @@ type callRequest struct {
 }
 
 func (r runRequest) fill(spec *launcher.Spec) error {
+	if err := r.checkCombination(); err != nil {
+		return err
+	}
+	if err := checkPath("cwd", r.Cwd); err != nil {
+		return err
+	}
+	spec.Dir = r.Cwd
 	spec.Argv = r.Argv
+	if r.Command != "" {
+		spec.Argv = []string{"/bin/sh", "-c", r.Command}
+	}
 	for name, value := range r.Env {
 		if !settable(spec.Policy.Environment, name) {
 			return forbidden.because("env can set only what the policy lists in environment.pass and does not set itself, not %.80q", name)
@@ -90,14 +113,36 @@ func (r runRequest) fill(spec *launcher.Spec) error {
 	for _, word := range slices.Concat(spec.Argv, spec.Env) {
 		size += len(word) + 1
 		if strings.Contains(word, "\x00") {
-			return badRequest.because("argv and env cannot hold a NUL")
+			return badRequest.because("command, argv and env cannot hold a NUL")
 		}
 	}
 	switch {
-	case len(r.Argv) == 0:
-		return badRequest.because("argv needs a command")
+	case len(spec.Argv) == 0:
+		return badRequest.because("argv needs a command; or give command, as one string for the shell")
 	case size > maxArgvBytes:
 		return tooLarge.because("argv and env can have at most %d MiB", maxArgvBytes>>20)
+	}
+	return nil
+}
+
+func (r runRequest) checkCombination() error {
+	switch {
+	case r.Command != "" && r.Argv != nil:
+		return badRequest.because("give argv or command, not both")
+	case r.Session == "" && (r.Background || r.Terminal.size != nil):
+		return badRequest.because("background and tty need a session; POST /v1/sessions starts one")
+	case r.Background && r.Stream:
+		return badRequest.because("a background command cannot be streamed; read its output from the session")
+	}
+	return nil
+}
+
+func checkPath(field, path string) error {
+	switch {
+	case len(path) > maxPathBytes:
+		return tooLarge.because("%s can have at most %d bytes", field, maxPathBytes)
+	case strings.Contains(path, "\x00"):
+		return badRequest.because("%s cannot hold a NUL", field)
 	}
 	return nil
 }
@@ -126,10 +171,17 @@ func validID(id string) bool {
 	return len(id) <= maxIDBytes && strings.Trim(id, allowed) == "" && strings.Trim(id, ".") != ""
 }
 
-// locate gives a Spec its policy and workdir. Runs and checks share it.
-func (s *Server) locate(t target) (spec launcher.Spec, err error) {
+func (t target) checkSizes() error {
 	if len(t.Task) > maxTaskBytes || len(t.Workdir) > maxPathBytes {
-		return spec, tooLarge.because("task can have at most %d bytes, and workdir %d", maxTaskBytes, maxPathBytes)
+		return tooLarge.because("task can have at most %d bytes, and workdir %d", maxTaskBytes, maxPathBytes)
+	}
+	return nil
+}
+
+// locate gives a Spec its policy and workdir. Runs, sessions and checks share it.
+func (s *Server) locate(t target) (spec launcher.Spec, err error) {
+	if err := t.checkSizes(); err != nil {
+		return spec, err
 	}
 	spec = launcher.Spec{Task: t.Task, FixedWorkdir: true, Hosts: s.config.Hosts, CgroupParent: s.config.CgroupParent, NoFallback: s.config.NoFallback}
 	spec.Policy, err = s.policies.get(t.Policy)
@@ -142,9 +194,14 @@ func (s *Server) locate(t target) (spec launcher.Spec, err error) {
 	return spec, err
 }
 
-func (s *Server) specOf(request order) (launcher.Spec, error) {
+// specOf describes what a request asks for. joined is its session, or nil.
+func (s *Server) specOf(request order, joined *session) (spec launcher.Spec, err error) {
 	o := request.common()
-	spec, err := s.locate(o.target)
+	if joined == nil {
+		spec, err = s.locate(o.target)
+	} else {
+		spec, err = s.locateIn(joined, o.target)
+	}
 	if err != nil {
 		return spec, err
 	}

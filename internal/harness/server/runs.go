@@ -43,11 +43,51 @@ func start[T order](s *Server, w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
+func randomID() string { return strings.ToLower(rand.Text()[:16]) }
+
+// records returns where the operator wants every run's records, or nil.
+func (s *Server) records() io.Writer {
+	if s.config.Records == nil {
+		return nil
+	}
+	return s.config.Records
+}
+
+// inTurn does work that is no run, but counts as one: it queues, and a drain waits for it.
+func (s *Server) inTurn(r *http.Request, work func(context.Context) error) error {
+	if err := s.pool.admit(); err != nil {
+		return err
+	}
+	defer s.pool.leave()
+	ctx, cancel := context.WithCancelCause(r.Context())
+	defer cancel(nil)
+	id := randomID()
+	if err := s.pool.name(id, cancel); err != nil {
+		return err
+	}
+	defer s.pool.forget(id)
+	if err := s.pool.acquire(ctx); err != nil {
+		return err
+	}
+	defer s.pool.release()
+	return work(ctx)
+}
+
 // execute waits for a turn and runs. It returns how to finish the answer.
 func (s *Server) execute(w http.ResponseWriter, r *http.Request, request order) (reply func(), err error) {
-	id := cmp.Or(request.common().RunID, strings.ToLower(rand.Text()[:16]))
+	id := cmp.Or(request.common().RunID, randomID())
 	if !validID(id) {
 		return nil, badRequest.because(`run_id can have up to %d letters, digits and ".", "_", ":" or "-"`, maxIDBytes)
+	}
+	// A call of a named tool leaves this empty, and so has no session.
+	run, _ := request.(runRequest)
+	var joined *session
+	if run.Session != "" {
+		joined, err = s.sessions.enter(run.Session)
+		if err != nil {
+			return nil, err
+		}
+		defer joined.leave()
 	}
 	// The request's context ends when the connection drops.
 	ctx, cancel := context.WithCancelCause(r.Context())
@@ -63,32 +103,47 @@ func (s *Server) execute(w http.ResponseWriter, r *http.Request, request order) 
 		return nil, unstarted
 	}
 	// Only now, or a run that had queued would miss a change to its policy.
-	spec, err := s.specOf(request)
+	spec, err := s.specOf(request, joined)
 	if err != nil {
 		return nil, err
 	}
 	spec.RunID = id
-	if s.config.Records != nil {
-		spec.Records = s.config.Records
+	spec.Records = s.records()
+	w.Header().Set("Sandboxd-Run-Id", id)
+
+	if run.Background && ctx.Err() == nil {
+		process, err := s.startInBackground(joined, run, spec)
+		return func() { _ = answer(w, http.StatusAccepted, stateOf(process)) }, err
 	}
-	launch := func() *launcher.Result {
-		if ctx.Err() != nil {
+	launch := func(spec launcher.Spec) *launcher.Result {
+		switch {
+		case ctx.Err() != nil:
 			return launcher.NotStarted(spec, context.Cause(ctx))
+		case joined != nil:
+			return s.runIn(ctx, joined, run, spec)
 		}
 		result, _ := launcher.Run(ctx, spec) // the result holds the error
 		return result
 	}
-	w.Header().Set("Sandboxd-Run-Id", id)
-	if !request.common().Stream {
-		var output capture.Output
-		output.Attach(&spec)
-		result := launch()
-		return func() {
-			w.Header().Set("Content-Type", "application/json")
-			_ = output.WriteResult(patientWriter{w}, result) // if it fails, there is nobody to tell
-		}, nil
+	if request.common().Stream {
+		return streamed(openStream(w, id, cancel), spec, launch), nil
 	}
-	lines := openStream(w, id, cancel)
+	return captured(w, spec, launch), nil
+}
+
+// captured launches a run whose output goes in its result.
+func captured(w http.ResponseWriter, spec launcher.Spec, launch func(launcher.Spec) *launcher.Result) (reply func()) {
+	var output capture.Output
+	output.Attach(&spec)
+	result := launch(spec)
+	return func() {
+		w.Header().Set("Content-Type", "application/json")
+		_ = output.WriteResult(patientWriter{w}, result) // if it fails, there is nobody to tell
+	}
+}
+
+// streamed launches a run whose output and records go out as they come.
+func streamed(lines *stream, spec launcher.Spec, launch func(launcher.Spec) *launcher.Result) (reply func()) {
 	spec.Stdout = &lines.stdout
 	spec.Stderr = &lines.stderr
 	if spec.Records == nil {
@@ -96,8 +151,8 @@ func (s *Server) execute(w http.ResponseWriter, r *http.Request, request order) 
 	} else {
 		spec.Records = io.MultiWriter(spec.Records, lines)
 	}
-	result := launch()
-	return func() { lines.finish(result) }, nil
+	result := launch(spec)
+	return func() { lines.finish(result) }
 }
 
 func (s *Server) cancel(w http.ResponseWriter, r *http.Request) error {

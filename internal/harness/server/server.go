@@ -29,13 +29,14 @@ const (
 
 // Config is what the operator decides.
 type Config struct {
-	Socket   string
-	Policies string   // a directory
-	Roots    []string // where workdirs may lie; default: the current directory
-	MaxRuns  int
-	MaxQueue int
-	Drain    time.Duration    // how long runs get to finish once we are told to stop
-	Records  *recordfile.File // may be nil; receives the records of every run
+	Socket      string
+	Policies    string   // a directory
+	Roots       []string // where workdirs may lie; default: the current directory
+	MaxRuns     int
+	MaxQueue    int
+	MaxSessions int
+	Drain       time.Duration    // how long runs get to finish once we are told to stop
+	Records     *recordfile.File // may be nil; receives the records of every run
 
 	// As in launcher.Spec.
 	Hosts        map[string][]netip.Addr
@@ -49,6 +50,7 @@ type Server struct {
 	listener *control.Listener
 	policies *catalog
 	pool     *pool
+	sessions *sessions
 	// recordFiles are the names of Config.Records, which no run may change.
 	recordFiles []string
 	// Warning is set if the server cannot take as many runs as Config asks for.
@@ -62,6 +64,8 @@ func Listen(config Config) (*Server, error) {
 		return nil, errors.New("give --socket PATH and --policies DIR")
 	case config.MaxRuns < 1 || config.MaxQueue < 0:
 		return nil, errors.New("--max-runs must be at least 1, and --max-queue at least 0")
+	case config.MaxSessions < 0:
+		return nil, errors.New("--max-sessions cannot be negative")
 	case config.Drain < 0:
 		return nil, errors.New("--drain cannot be negative")
 	}
@@ -82,6 +86,7 @@ func Listen(config Config) (*Server, error) {
 	config.Socket = socket
 	warning := config.fitToDescriptors()
 	s := &Server{Warning: warning, config: config, policies: &catalog{dir: dir}, pool: newPool(config.MaxRuns, config.MaxQueue)}
+	s.sessions = newSessions(config.MaxSessions)
 	if config.Records != nil {
 		s.recordFiles = config.Records.Guarded()
 	}
@@ -93,7 +98,7 @@ func Listen(config Config) (*Server, error) {
 }
 
 // Serve answers until the first signal, and then drains. A second signal ends
-// the remaining runs at once.
+// the remaining runs at once. Sessions end after the last run that is awaited.
 func (s *Server) Serve(signals <-chan os.Signal) error {
 	web := &http.Server{Handler: s.handler(), ReadTimeout: clientPatience, IdleTimeout: -1, MaxHeaderBytes: maxHeaderBytes}
 	failed := make(chan error, 1)
@@ -112,6 +117,7 @@ func (s *Server) Serve(signals <-chan os.Signal) error {
 	}
 	s.pool.cancelAll()
 	<-idle
+	s.sessions.stopAll()
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	if web.Shutdown(ctx) != nil {
@@ -121,16 +127,32 @@ func (s *Server) Serve(signals <-chan os.Signal) error {
 	return err
 }
 
-// route is one operation of openapi.json. Its error becomes the answer.
+// handler answers a request, or returns the error that becomes the answer.
+type handler func(http.ResponseWriter, *http.Request) error
+
+// route is one operation of openapi.json.
 type route struct {
 	method, path string
-	handle       func(http.ResponseWriter, *http.Request) error
+	handle       handler
 }
 
 func (s *Server) routes() []route {
 	return []route{
 		{http.MethodPost, "/v1/runs", s.run},
 		{http.MethodDelete, "/v1/runs/{id}", s.cancel},
+		{http.MethodPost, "/v1/sessions", s.openSession},
+		{http.MethodGet, "/v1/sessions", s.listSessions},
+		{http.MethodGet, "/v1/sessions/{id}", s.showSession},
+		{http.MethodDelete, "/v1/sessions/{id}", s.stopSession},
+		{http.MethodGet, "/v1/sessions/{id}/files", s.inSession(s.readFile)},
+		{http.MethodPut, "/v1/sessions/{id}/files", s.inSession(s.writeFile)},
+		{http.MethodGet, "/v1/sessions/{id}/runs", s.inSession(listCommands)},
+		{http.MethodGet, "/v1/sessions/{id}/runs/{run}", s.onCommand(showCommand)},
+		{http.MethodDelete, "/v1/sessions/{id}/runs/{run}", s.onCommand(killCommand)},
+		{http.MethodGet, "/v1/sessions/{id}/runs/{run}/output", s.onCommand(readOutput)},
+		{http.MethodPost, "/v1/sessions/{id}/runs/{run}/input", s.onCommand(sendInput)},
+		{http.MethodPost, "/v1/sessions/{id}/runs/{run}/resize", s.onCommand(resizeTerminal)},
+		{http.MethodPost, "/v1/sessions/{id}/runs/{run}/signal", s.onCommand(sendSignal)},
 		{http.MethodPost, "/v1/calls", s.call},
 		{http.MethodPost, "/v1/checks", s.check},
 		{http.MethodGet, "/v1/approvals", listApprovals},

@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/sandboxd/sandboxd/internal/base/strictjson"
+	"github.com/sandboxd/sandboxd/records"
 )
 
 const maxBodyBytes = 16 << 20
@@ -52,12 +55,14 @@ func statuses() map[code]int {
 type refusal struct {
 	Code    code   `json:"code"`
 	Message string `json:"error"`
+	// Violation is set if the policy refused a file.
+	Violation *records.Violation `json:"violation,omitempty"`
 }
 
 func (r refusal) Error() string { return r.Message }
 
 func (c code) because(format string, args ...any) error {
-	return refusal{c, fmt.Sprintf(format, args...)}
+	return refusal{Code: c, Message: fmt.Sprintf(format, args...)}
 }
 
 func refuse(w http.ResponseWriter, r *http.Request, err error) {
@@ -65,7 +70,7 @@ func refuse(w http.ResponseWriter, r *http.Request, err error) {
 	_, _ = io.CopyN(io.Discard, r.Body, 4*maxBodyBytes)
 	why, ok := errors.AsType[refusal](err)
 	if !ok {
-		why = refusal{internal, err.Error()}
+		why = refusal{Code: internal, Message: err.Error()}
 	}
 	if why.Code == busy {
 		w.Header().Set("Retry-After", "1")
@@ -119,10 +124,24 @@ func checkCharacters(body []byte) error {
 	members, _ := strictjson.ParseObject(body)
 	for name, value := range members {
 		if name != "task" && strictjson.HasLoneSurrogate(value) {
-			return fmt.Errorf("%.80q holds half of a surrogate pair, which is no character; stdin_base64 takes any bytes", name)
+			return fmt.Errorf("%.80q holds half of a surrogate pair, which is no character; stdin_base64 and data_base64 take any bytes", name)
 		}
 	}
 	return nil
+}
+
+// parseQuery refuses unknown and repeated parameters, as decode does fields.
+func parseQuery(r *http.Request, known ...string) (url.Values, error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, badRequest.because("the query is not valid: %.200v", err)
+	}
+	for name, values := range query {
+		if !slices.Contains(known, name) || len(values) > 1 {
+			return nil, badRequest.because("the parameter %.80q is unknown or repeated; this route takes %s", name, strings.Join(known, " and "))
+		}
+	}
+	return query, nil
 }
 
 // decode refuses unknown fields, as the client may be relying on one to

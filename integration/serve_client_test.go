@@ -97,8 +97,31 @@ func (s *served) define(name, text string) string {
 	return s.box.write(s.policies+"/"+name+".yaml", "version: 1\n"+text+"\n")
 }
 
+// answerSchemas holds what schemaOf has resolved, which is slow.
+var answerSchemas sync.Map
+
 // conforms validates a body, or one line of a stream.
 func (s *served) conforms(route string, response *http.Response, body []byte) {
+	b := s.box
+	b.Helper()
+	method, path, _ := strings.Cut(strings.ToLower(route), " ")
+	path, _, _ = strings.Cut(path, "?")
+	path = regexp.MustCompile(`^(/v1/\w+)/[^/]+`).ReplaceAllString(path, "$1/{id}")
+	path = regexp.MustCompile(`}/runs/[^/]+`).ReplaceAllString(path, "}/runs/{run}")
+	key := fmt.Sprint(method, path, response.StatusCode, response.Header.Get("Content-Type"))
+	schema, known := answerSchemas.Load(key)
+	if !known {
+		schema = s.schemaOf(method, path, response, body)
+		answerSchemas.Store(key, schema)
+	}
+	var value record
+	b.must(json.Unmarshal(body, &value))
+	if err := schema.(*jsonschema.Resolved).Validate(value); err != nil {
+		b.Fatalf("%s: %v\n%.2000s", route, err, body)
+	}
+}
+
+func (s *served) schemaOf(method, path string, response *http.Response, body []byte) *jsonschema.Resolved {
 	b := s.box
 	b.Helper()
 	var doc struct {
@@ -110,24 +133,16 @@ func (s *served) conforms(route string, response *http.Response, body []byte) {
 		Components struct{ Schemas map[string]*jsonschema.Schema }
 	}
 	b.must(json.Unmarshal([]byte(strings.ReplaceAll(b.read("../internal/harness/server/openapi.json"), "#/components/schemas/", "#/$defs/")), &doc))
-	method, path, _ := strings.Cut(strings.ToLower(route), " ")
-	path, _, _ = strings.Cut(path, "?")
-	path = regexp.MustCompile(`^(/v1/\w+)/[^/]+`).ReplaceAllString(path, "$1/{id}")
-	path = regexp.MustCompile(`}/runs/[^/]+`).ReplaceAllString(path, "}/runs/{run}")
 	schema := &jsonschema.Schema{Ref: "#/$defs/Error"}
 	if operation, known := doc.Paths[path][method]; known {
 		if schema = operation.Responses[strconv.Itoa(response.StatusCode)].Content[response.Header.Get("Content-Type")].Schema; schema == nil {
-			b.Fatalf("%s: openapi.json lacks status %d: %s", route, response.StatusCode, body)
+			b.Fatalf("%s %s: openapi.json lacks status %d: %s", method, path, response.StatusCode, body)
 		}
 	}
 	schema.Defs = doc.Components.Schemas
 	resolved, err := schema.Resolve(nil)
 	b.must(err)
-	var value record
-	b.must(json.Unmarshal(body, &value))
-	if err := resolved.Validate(value); err != nil {
-		b.Fatalf("%s: %v\n%.2000s", route, err, body)
-	}
+	return resolved
 }
 
 // later sends a request, and returns how to await its answer of a given status.

@@ -94,3 +94,10 @@ func generate(n int, item func(i int) string) []string {
 func secretGlobs(prefix string) string {
 	return list(generate(15, func(i int) string { return fmt.Sprintf("%s**/*.secret%d", prefix, i+1) }))
 }
+
+// uninterrupted returns a copy whose commands a signal does not end.
+func (b *bench) uninterrupted() *bench {
+	lasting := *b
+	lasting.ctx = context.WithoutCancel(b.ctx)
+	return &lasting
+}

@@ -25,6 +25,8 @@ type group struct {
 var groups = []group{
 	{"start", measureStart},
 	{"serve", measureServe},
+	{"session", measureSession},
+	{"lasting", measureLasting},
 	{"build", measureBuild},
 	{"search", measureSearch},
 	{"network", measureNetwork},

@@ -23,6 +23,8 @@ const (
 	OK      Status = "ok"
 	Reduced Status = "reduced"
 	Failed  Status = "failed"
+	// Off is for a harness that would run its tools without the hook.
+	Off Status = "off"
 )
 
 // Finding is one thing that a host gives, and the step that would improve it.
@@ -35,7 +37,8 @@ type Finding struct {
 
 // Diagnose says what this host gives to a run of spec, and tries one.
 func Diagnose(ctx context.Context, spec launcher.Spec) []Finding {
-	return []Finding{diagnoseLandlock(), diagnoseNotifications(), diagnoseYama(), diagnoseLimits(spec.CgroupParent), trialRun(ctx, spec)}
+	host := []Finding{diagnoseLandlock(), diagnoseNotifications(), diagnoseYama(), diagnoseLimits(spec.CgroupParent), trialRun(ctx, spec)}
+	return append(host, diagnoseHooks(surroundingsOf(spec.Workdir))...)
 }
 
 func diagnoseLandlock() Finding {

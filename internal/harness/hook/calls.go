@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
@@ -41,7 +42,7 @@ func openCalls() (calls, error) {
 
 // stem starts the name of a call's file. Gemini CLI gives calls no id.
 func (e event) stem() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", e.session, cmp.Or(e.callID, e.command)))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", e.Session, cmp.Or(e.CallID, e.command())))
 	return fmt.Sprintf("call-%x-", sum[:16])
 }
 
@@ -70,9 +71,9 @@ func (c calls) find(e event) string {
 			}
 		}
 	}
-	if found == "" && e.callID == "" {
+	if found == "" && e.CallID == "" {
 		// We were sent the rewritten command, where our name precedes the model's text.
-		found = regexp.MustCompile(`call-[0-9a-f]{32}-[A-Z2-7]+\.jsonl`).FindString(e.command)
+		found = regexp.MustCompile(`call-[0-9a-f]{32}-[A-Z2-7]+\.jsonl`).FindString(e.command())
 	}
 	if found == "" {
 		return ""
@@ -80,8 +81,9 @@ func (c calls) find(e event) string {
 	return filepath.Join(string(c), found)
 }
 
-// end removes a call's records, and returns what the model should know of them.
-func (c calls) end(e event) (string, error) {
+// end moves a call's records to the user's file, if there is one, and returns what
+// the model should know of them.
+func (c calls) end(e event, keepIn string) (string, error) {
 	file, err := os.Open(c.find(e))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
@@ -92,7 +94,17 @@ func (c calls) end(e event) (string, error) {
 	if err := os.Remove(file.Name()); err != nil {
 		return "", err
 	}
-	return describe(file)
+	if keepIn == "" {
+		return describe(file)
+	}
+	data, err := io.ReadAll(file)
+	if err != nil {
+		return "", err
+	}
+	if err := keep(keepIn, data); err != nil {
+		return "", err
+	}
+	return describe(bytes.NewReader(data))
 }
 
 // describe reads what one run wrote, which the journal bounds.

@@ -1,7 +1,6 @@
 package hook
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -18,9 +17,6 @@ const enter = `cd -- "$1" && exec "$0" -c -- "$2"`
 
 // wrap returns the command line that the harness's shell runs in place of command.
 func (s *setup) wrap(command, recordsFile string) (string, error) {
-	if strings.Contains(command, "\x00") {
-		return "", errors.New("the command holds a NUL, which no shell can be given")
-	}
 	line := s.runLine(recordsFile) + " " + quote(command)
 	// The run hides only its own state directory, and the harness's shell may
 	// not have the variables that its hooks have.

@@ -1,8 +1,10 @@
-// Package hook answers a harness's tool hooks. Before a shell call it rewrites
-// the command to run under `sandboxd run`; after it, it reports what was blocked.
+// Package hook answers a harness's tool hooks. It rewrites a command to run under
+// `sandboxd run`, and afterwards reports what was blocked. A call that the harness
+// carries out itself, such as reading a file, it judges by the same policy.
 //
 // The hook's flags and the harness are trusted; the call's input, which the
-// model wrote, is not. The harness's other tools are not confined.
+// model wrote, is not. A judged call is not confined: the harness opens the path
+// after we have looked at it.
 package hook
 
 import (
@@ -17,19 +19,15 @@ import (
 // other failure, it runs the command unconfined.
 const ExitBlock = 2
 
-const (
-	// maxMessageBytes leaves room for the tool's output in an after event.
-	maxMessageBytes = 32 << 20
-	// patience is shorter than the harnesses' own, which also ends in running the command.
-	patience = 20 * time.Second
-)
+// patience is shorter than the harnesses' own, which also ends in running the command.
+const patience = 20 * time.Second
 
 // Answer reads one event and writes the reply. On an error the caller must
 // print it, and exit with ExitBlock.
 func Answer(c Config, in io.Reader, out io.Writer) error {
 	var r reply
 	if err := within(patience, func() (err error) {
-		r.Output, err = c.answer(in)
+		r, err = c.answer(in)
 		return err
 	}); err != nil {
 		return err
@@ -58,67 +56,101 @@ func within(limit time.Duration, work func() error) error {
 	}
 }
 
-func (c Config) answer(in io.Reader) (o output, err error) {
+func (c Config) answer(in io.Reader) (reply, error) {
 	if c.Harness == prefixForm {
-		return o, errors.New("a shell prefix is a script; print it with --settings")
+		return reply{}, errors.New("a shell prefix is a script; print it with --settings")
 	}
-	h, err := findHarness(c.Harness)
+	h, err := c.harness()
 	if err != nil {
-		return o, err
+		return reply{}, err
 	}
 	e, err := h.read(in)
 	if err != nil {
-		return o, fmt.Errorf("the hook's input: %w", err)
+		return reply{}, fmt.Errorf("the hook's input: %w", err)
+	}
+	if e.Name == endEvent {
+		return reply{}, nil
 	}
 	s, err := c.check()
 	if err != nil {
-		return o, err
+		return reply{}, err
 	}
 	dir, err := openCalls()
 	if err != nil {
-		return o, err
+		return reply{}, err
 	}
-	if e.name == h.before {
-		return s.rewrite(h, e, dir)
+	t := s.lookUp(h, e.Tool)
+	switch {
+	case e.Name == h.before && t.runs(e):
+		return s.rewrite(h, t.shell, e, dir)
+	case e.Name == h.before:
+		return s.decide(h, t, e, dir)
+	case t.runs(e):
+		text, err := dir.end(e, s.Records)
+		return tell(e, text), err
+	case e.Name == h.after[0]: // the others report a failure
+		return reply{}, s.adoptTmp(dir, e)
 	}
-	o.Context, err = dir.end(e)
-	if o.Context != "" {
-		o.Event = e.name
-	}
-	return o, err
+	return reply{}, nil
 }
 
-func (h harness) read(in io.Reader) (event, error) {
-	data, err := io.ReadAll(io.LimitReader(in, maxMessageBytes+1))
+func (c Config) harness() (harness, error) {
+	h, err := findHarness(c.Harness)
 	if err != nil {
-		return event{}, err
+		return h, err
 	}
-	if len(data) > maxMessageBytes {
-		return event{}, fmt.Errorf("it is larger than %d MiB", maxMessageBytes>>20)
+	return h, c.checkTrusted(h)
+}
+
+// tell adds a text to what the model sees of a call.
+func tell(e event, text string) reply {
+	if text == "" {
+		return reply{}
 	}
-	return h.parse(data)
+	return reply{Output: output{Event: e.Name, Context: text}}
 }
 
 // rewrite wraps every command: one that looks wrapped already would carry a
 // policy of the model's choosing. See TestHookWrapsSandboxdItself.
-func (s *setup) rewrite(h harness, e event, dir calls) (o output, err error) {
+func (s *setup) rewrite(h harness, shell *shellTool, e event, dir calls) (reply, error) {
+	command, err := e.required("command")
+	if err != nil {
+		return reply{}, err
+	}
 	// Without a file, the run's summary goes to stderr, where the model finds it later.
-	var file string
-	if h.background == "" || string(e.input[h.background]) != "true" {
+	file := s.Records
+	if !shell.background(e) {
 		file, err = dir.begin(e)
 		if err != nil {
-			return o, err
+			return reply{}, err
 		}
 	}
-	line, err := s.wrap(e.command, file)
+	line, err := s.wrap(command, file)
 	if err != nil {
-		return o, err
+		return reply{}, err
 	}
-	e.input["command"], err = json.Marshal(line)
+	e.set("command", line)
+	return h.rewritten(e.input), nil
+}
+
+// decide answers for a call that runs no command. To allow it, we say nothing,
+// which leaves the harness's own rules and prompts in force.
+func (s *setup) decide(h harness, t tool, e event, dir calls) (reply, error) {
+	j := &judge{setup: s, harness: h, event: e, own: h.ownPlaces(e)}
+	if err := t.judge(j); err != nil {
+		return reply{}, err
+	}
+	text, err := j.record()
 	if err != nil {
-		return o, err
+		return reply{}, err
 	}
-	o = h.rewrite(e.input)
-	o.Event = e.name
-	return o, nil
+	if j.refused() {
+		return h.refuse(text), nil
+	}
+	var r reply
+	if j.rewrote {
+		r = h.rewritten(e.input)
+		r.Output.Context = j.note
+	}
+	return r, s.claimTmp(dir, e, j.written)
 }

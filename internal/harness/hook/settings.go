@@ -1,19 +1,45 @@
 package hook
 
 import (
+	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
 )
 
 // prefixForm stands in for a harness's name to ask for a shell prefix.
 const prefixForm = "prefix"
 
-// Settings writes what to install: a harness's JSON, or the script that serves
-// as a shell prefix. The workdir may be relative here, and is printed in full.
-func Settings(c Config, out io.Writer) (err error) {
+const prefixScript = `#!/bin/sh
+[ $# -eq 1 ] || { echo "sandboxd: a shell prefix takes the whole command as one argument" >&2; exit 2; }
+exec %s "$1"
+`
+
+type handler struct {
+	Type    string `json:"type" toml:"type"`
+	Name    string `json:"name,omitempty" toml:"-"`
+	Command string `json:"command" toml:"command"`
+}
+
+// group is the handlers of an event. Without a matcher, they get every tool.
+type group struct {
+	Matcher string    `json:"matcher,omitempty" toml:"matcher,omitempty"`
+	Hooks   []handler `json:"hooks" toml:"hooks"`
+}
+
+// Settings writes what to install: a harness's settings, or the script that serves
+// as a shell prefix. Paths may be relative here, and are printed in full.
+// Managed settings are for the harness's file in /etc.
+func Settings(c Config, managed bool, out io.Writer) (err error) {
 	c.Workdir, err = filepath.Abs(c.Workdir)
+	if err == nil && c.Records != "" {
+		c.Records, err = filepath.Abs(c.Records)
+	}
 	if err != nil {
 		return err
 	}
@@ -22,34 +48,60 @@ func Settings(c Config, out io.Writer) (err error) {
 		return err
 	}
 	if c.Harness == prefixForm {
-		_, err = fmt.Fprintf(out, prefixScript, s.runLine(""))
-		return err
+		return s.writePrefix(managed, out)
 	}
-	h, err := findHarness(c.Harness)
+	h, err := c.harness()
 	if err != nil {
 		return err
 	}
-	type handler struct {
-		Type    string `json:"type"`
-		Command string `json:"command"`
+	return s.writeSettings(h, managed, out)
+}
+
+func (s *setup) writePrefix(managed bool, out io.Writer) error {
+	if managed || s.Trusted != nil {
+		return errors.New("--managed and --trust-tool are for a harness, not for a shell prefix")
 	}
-	type group struct {
-		Matcher string    `json:"matcher"`
-		Hooks   []handler `json:"hooks"`
+	_, err := fmt.Fprintf(out, prefixScript, s.runLine(s.Records))
+	return err
+}
+
+// writeSettings pins each switch that turns hooks off, which holds wherever the
+// file outranks a checkout's.
+func (s *setup) writeSettings(h harness, managed bool, out io.Writer) error {
+	settings := map[string]any{}
+	hook := handler{Type: "command", Command: s.hookLine(h)}
+	switch {
+	case h.name == "claude" && !managed: // in the managed file, it would overrule the user's choice for other hooks
+		settings["disableAllHooks"] = false
+	case h.name == "codex" && managed:
+		settings["features"] = map[string]bool{"hooks": true}
+	case h.name == "gemini":
+		settings["hooksConfig"] = map[string]bool{"enabled": true}
+		// A checkout can disable any hook whose name it knows, even a system one.
+		hook.Name = "sandboxd-" + strings.ToLower(rand.Text()[:12])
 	}
-	// A binary that is missing or killed would otherwise let the call through.
-	command := join(append([]string{s.self, "hook", h.name}, s.flags()...)) + " || exit 2"
-	events := map[string][]group{}
-	for _, name := range append(h.after, h.before) {
-		events[name] = []group{{h.matcher, []handler{{"command", command}}}}
+	events := map[string][]group{h.before: {{Hooks: []handler{hook}}}, endEvent: {{Hooks: []handler{hook}}}}
+	for _, name := range h.after {
+		events[name] = []group{{Matcher: h.afterMatcher, Hooks: []handler{hook}}}
+	}
+	settings["hooks"] = events
+	if h.name == "codex" && managed {
+		return toml.NewEncoder(out).Encode(settings)
 	}
 	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(map[string]map[string][]group{"hooks": events})
+	return encoder.Encode(settings)
 }
 
-const prefixScript = `#!/bin/sh
-[ $# -eq 1 ] || { echo "sandboxd: a shell prefix takes the whole command as one argument" >&2; exit 2; }
-exec %s "$1"
-`
+func (s *setup) hookLine(h harness) string {
+	words := append([]string{s.self, "hook", h.name}, s.flags()...)
+	if s.Records != "" {
+		words = append(words, "--records", s.Records)
+	}
+	for _, pattern := range s.Trusted {
+		words = append(words, "--trust-tool", pattern)
+	}
+	// A binary that is missing or killed would otherwise let the call through.
+	return join(words) + " || exit 2"
+}

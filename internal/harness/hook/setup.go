@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 
 	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/plan"
 	"github.com/sandboxd/sandboxd/internal/workbench/check"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
@@ -19,12 +21,16 @@ type Config struct {
 	Harness  string
 	Policies []string // presets' names and absolute paths; default: strict
 	Workdir  string   // absolute
+	Records  string   // absolute, or "" to keep none
+	Trusted  []string // patterns for tools that we do not know, and do not judge
 }
 
 // setup is a Config that has been checked against this host.
 type setup struct {
 	Config
 	self, bash string
+	checker    *check.Checker
+	plan       *plan.Plan
 }
 
 // check refuses whatever depends on the current directory, which follows the
@@ -32,6 +38,9 @@ type setup struct {
 func (c Config) check() (s *setup, err error) {
 	if !filepath.IsAbs(c.Workdir) {
 		return nil, errors.New("--workdir needs an absolute path")
+	}
+	if c.Records != "" && !filepath.IsAbs(c.Records) {
+		return nil, errors.New("--records needs an absolute path")
 	}
 	if len(c.Policies) == 0 {
 		c.Policies = []string{"strict"} // named, or the run would heed SANDBOXD_POLICY
@@ -54,17 +63,21 @@ func (c Config) check() (s *setup, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return s, s.checkReach(policy)
+	s.checker, err = check.New(launcher.Spec{Policy: policy, Workdir: s.Workdir})
+	if err != nil {
+		return nil, err
+	}
+	s.plan, err = s.checker.Plan()
+	if err != nil {
+		return nil, err
+	}
+	return s, s.checkReach()
 }
 
 // checkReach refuses a policy under which one call could undo the next one's sandbox.
-func (s *setup) checkReach(policy *policies.Policy) error {
-	checker, err := check.New(launcher.Spec{Policy: policy, Workdir: s.Workdir})
-	if err != nil {
-		return err
-	}
+func (s *setup) checkReach() error {
 	refuseWritable := func(path, problem string) error {
-		answer, err := checker.Check(policies.Question{Write: path})
+		answer, err := s.checker.Check(policies.Question{Write: path})
 		if err == nil && answer.Decision == records.Allow {
 			return errors.New(problem)
 		}
@@ -79,6 +92,9 @@ func (s *setup) checkReach(policy *policies.Policy) error {
 				return err
 			}
 		}
+	}
+	if s.Records != "" && s.checker.Exposes(s.Records) {
+		return fmt.Errorf("a tool could change %s; keep the records outside the workdir and the writable paths", s.Records)
 	}
 	return refuseWritable(s.self, fmt.Sprintf("the policy lets a tool replace %s; install sandboxd outside the writable paths", s.self))
 }
@@ -99,4 +115,17 @@ func (c Config) flags() (words []string) {
 		words = append(words, "--policy", source)
 	}
 	return append(words, "--workdir", c.Workdir)
+}
+
+// checkTrusted refuses a pattern that would be ignored.
+func (c Config) checkTrusted(h harness) error {
+	for _, pattern := range c.Trusted {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return fmt.Errorf("--trust-tool %q: %w", pattern, err)
+		}
+		if _, known := h.tools[pattern]; known {
+			return fmt.Errorf("--trust-tool is for tools that sandboxd does not know; %s is always judged by the policy", pattern)
+		}
+	}
+	return nil
 }

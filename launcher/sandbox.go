@@ -65,6 +65,9 @@ type Command struct {
 	Terminal *TerminalSize
 	// KeepInput keeps stdin open for Process.Input. A terminal always is.
 	KeepInput bool
+	// Unattended says that nobody waits for the command, so each of its violations
+	// also goes in the sandbox's next result.
+	Unattended bool
 
 	OnViolation func(records.Violation)
 	OnWarning   func(string)
@@ -113,6 +116,7 @@ func (s *Sandbox) Start(ctx context.Context, command Command) (*Process, error) 
 		Args:               command.Args,
 		ShortensOutput:     command.ShortensOutput,
 		Terminal:           command.Terminal,
+		Unattended:         command.Unattended,
 		KeepInput:          command.KeepInput,
 		Dir:                command.Dir,
 		Env:                command.Env,

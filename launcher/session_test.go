@@ -169,3 +169,17 @@ func TestCommandsStartAfterTheSpawnerIsKilled(t *testing.T) {
 	}
 	s.prints(script("echo again"), "again\n")
 }
+
+func TestOneWriterGetsBothStreamsInOrder(t *testing.T) {
+	s := openSandbox(t, "")
+	s.prints(script("for i in $(seq 50); do echo a; echo b >&2; done"), strings.Repeat("a\nb\n", 50))
+}
+
+func TestAnUnattendedCommandsViolationIsInTheNextResult(t *testing.T) {
+	s := openSandbox(t, "")
+	p := s.start(Command{Script: "ls /var", Unattended: true})
+	<-p.Done()
+	if seen := s.prints(shell("true"), "").BackgroundViolations; len(seen) != 1 || seen[0].RunID != p.RunID() {
+		t.Errorf("the next result has %+v", seen)
+	}
+}

@@ -79,6 +79,7 @@ type Command struct {
 	ShortensOutput     bool
 	Records            io.Writer
 	Terminal           *TerminalSize
+	Unattended         bool
 	KeepInput          bool
 
 	OnViolation func(records.Violation)

@@ -49,11 +49,13 @@ func (p *Process) recordViolation(v records.Violation) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	record, fresh := p.journal.Add(v)
-	switch {
-	case !fresh:
-	case p.returned:
+	if !fresh {
+		return
+	}
+	if p.returned || p.command.Unattended {
 		p.sandbox.keepForNextResult(record)
-	default:
+	}
+	if !p.returned {
 		queueCallback(&p.callbacks, p.command.OnViolation, record)
 	}
 }

@@ -98,7 +98,7 @@ func (p *Process) awaitEmptyTree(events <-chan spawn.Event) unix.Rusage {
 // publish makes the result, and lets Wait return.
 func (p *Process) publish(ctx context.Context, startErr error) {
 	p.finishStdio(ctx)
-	if p.errand == nil {
+	if p.errand == nil && !p.command.Unattended {
 		p.result.BackgroundViolations = p.sandbox.takeUnreported()
 	}
 	_, p.err = p.conclude(startErr)

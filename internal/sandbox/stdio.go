@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
@@ -33,7 +34,28 @@ func (p *Process) openStdio() error {
 	if p.command.Terminal != nil {
 		return p.openTerminal()
 	}
-	return errors.Join(p.openInput(), p.openOutput(1, p.command.Stdout), p.openOutput(2, p.command.Stderr))
+	err := errors.Join(p.openInput(), p.openOutput(1, p.command.Stdout))
+	if err != nil {
+		return err
+	}
+	if p.mayShareOutputPipe() {
+		p.stdio.files[2] = p.stdio.files[1]
+		return nil
+	}
+	return p.openOutput(2, p.command.Stderr)
+}
+
+// mayShareOutputPipe reports whether both streams go to one place, where only one
+// pipe keeps their lines in order. limits.output must count each by itself.
+func (p *Process) mayShareOutputPipe() bool {
+	if !p.sandbox.lasting || p.sandbox.Plan.Policy.Limits.Output > 0 {
+		return false
+	}
+	out := p.command.Stdout
+	if out != nil && !reflect.ValueOf(out).Comparable() {
+		return false
+	}
+	return out == p.command.Stderr
 }
 
 func (p *Process) openInput() (err error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
+	"github.com/sandboxd/sandboxd/internal/harness/session"
 	"github.com/sandboxd/sandboxd/internal/sandbox/spawn"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
@@ -51,6 +52,7 @@ func printf(format string, args ...any) { _, _ = fmt.Fprintf(&stdout, format, ar
 func main() {
 	launcher.Init()
 	spawn.OwnProcess()
+	session.Init()
 	root := rootCommand(os.Args[1:])
 	root.SetOut(&stdout)
 	cmd, err := root.ExecuteC()
@@ -87,7 +89,7 @@ func rootCommand(args []string) *cobra.Command {
 	if len(args) > 0 && args[0] == "run" {
 		return root
 	}
-	root.AddCommand(callCommand(), policyCommand(), approvalsCommand(), reportCommand(), serveCommand(), mcpCommand(), hookCommand(), doctorCommand())
+	root.AddCommand(callCommand(), sessionCommand(), policyCommand(), approvalsCommand(), reportCommand(), serveCommand(), mcpCommand(), hookCommand(), doctorCommand())
 	addAbout(root, args)
 	return root
 }
@@ -122,7 +124,7 @@ func wantsJSON(cmd *cobra.Command) bool {
 // directory, or from turning a flag off.
 func refuseEmpty(cmd *cobra.Command, pathFlags ...string) error {
 	for _, name := range pathFlags {
-		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+		if flag := cmd.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "" {
 			return fmt.Errorf("--%s needs a path", name)
 		}
 	}

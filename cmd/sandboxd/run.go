@@ -26,6 +26,8 @@ type runFlags struct {
 	spec                             launcher.Spec
 	script, timeout, memory, records string
 	hosts                            []string
+	session                          string
+	background, tty                  bool
 	quiet, reload                    bool
 	said                             sync.Map // the warnings already printed
 	output                           capture.Output
@@ -38,12 +40,19 @@ func runCommand() *cobra.Command {
 		Short: "Run a command in the sandbox",
 		Long: "Run a command in the sandbox.\n\nThe exit status is the tool's own, or 128+N for signal N; 124 for a time limit;\n" +
 			"125 if sandboxd could not start; 126 if the command was refused; 127 if it was not found.",
-		Example:               "  sandboxd run --policy agent.yaml --records run.jsonl -- git fetch\n  sandboxd run --json --timeout 30s -c 'make test'",
+		Example: "  sandboxd run --policy agent.yaml --records run.jsonl -- git fetch\n  sandboxd run --json --timeout 30s -c 'make test'\n" +
+			"  sandboxd run --session dev --background -- npm run dev",
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch script := cmd.Flags().Changed("command"); {
 			case script == (len(args) > 0):
 				return f.run(cmd, errors.New("give either -- COMMAND [ARG...] or -c STRING"))
+			case cmd.Flags().Changed("session"):
+				return f.runInSession(cmd, args)
+			case f.background:
+				return f.run(cmd, errors.New("--background needs --session NAME, for the command to live in"))
+			case f.tty:
+				return f.run(cmd, errors.New("--tty needs --session NAME; without one, the command has your own terminal"))
 			case script:
 				args = []string{"/bin/sh", "-c", f.script}
 			}
@@ -54,7 +63,11 @@ func runCommand() *cobra.Command {
 	f.register(cmd)
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.StringVarP(&f.script, "command", "c", "", "run this `string` with /bin/sh")
+	flags.StringVarP(&f.script, "command", "c", "", "run this `string` with /bin/sh, or in a session with bash")
+	flags.StringVar(&f.spec.Dir, "cwd", "", "start in this `directory`, taken from the workdir; grants nothing")
+	flags.StringVar(&f.session, "session", "", "run in the lasting sandbox of this `name`, which is started if there is none")
+	flags.BoolVar(&f.background, "background", false, "in a session, print the run id and return at once")
+	flags.BoolVar(&f.tty, "tty", false, "in a session, give the command a terminal of its own")
 	flags.BoolVar(&f.reload, "reload", false, "apply changes to the policy files' network sections while the tool runs")
 	return cmd
 }
@@ -124,10 +137,8 @@ func dieOfInterrupt() {
 func (f *runFlags) prepare(cmd *cobra.Command) (err error) {
 	spec := &f.spec
 	spec.Dedicated = true
-	spec.Stdin = os.Stdin
-	spec.Stdout = os.Stdout
-	spec.Stderr = os.Stderr
-	if err := refuseEmpty(cmd, "records", "workdir", "cgroup-parent"); err != nil {
+	f.connectStreams()
+	if err := refuseEmptyPaths(cmd); err != nil {
 		return err
 	}
 	if f.records != "" {
@@ -149,6 +160,19 @@ func (f *runFlags) prepare(cmd *cobra.Command) (err error) {
 	if f.reload {
 		spec.Reload = load
 	}
+	return nil
+}
+
+func refuseEmptyPaths(cmd *cobra.Command) error {
+	return refuseEmpty(cmd, "records", "workdir", "cwd", "cgroup-parent")
+}
+
+// connectStreams says where the tool's output goes, and what is said meanwhile.
+func (f *runFlags) connectStreams() {
+	spec := &f.spec
+	spec.Stdin = os.Stdin
+	spec.Stdout = os.Stdout
+	spec.Stderr = os.Stderr
 	if f.talks() {
 		spec.OnWarning = func(text string) {
 			f.said.Store(text, true)
@@ -163,7 +187,6 @@ func (f *runFlags) prepare(cmd *cobra.Command) (err error) {
 	if f.json {
 		f.output.Attach(spec)
 	}
-	return nil
 }
 
 func (f *runFlags) loadWithLimits(cmd *cobra.Command) (*policies.Policy, error) {
@@ -217,6 +240,7 @@ func (f *runFlags) show(result *launcher.Result) error {
 			}
 		}
 		fmt.Fprint(os.Stderr, result.Summary(result.Violations))
+		f.summarizeSession(result)
 	}
 	say(result.Error)
 	return exitStatus(result.ExitCode)

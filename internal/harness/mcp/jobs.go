@@ -11,12 +11,8 @@ import (
 	"github.com/sandboxd/sandboxd/records"
 )
 
-const (
-	// maxUnreported bounds the violations that wait for the next result.
-	maxUnreported = 1000
-	// maxRunsReported bounds how many commands' violations one result spells out.
-	maxRunsReported = 5
-)
+// maxRunsReported bounds how many commands' violations one result spells out.
+const maxRunsReported = 5
 
 // jobs are the commands of one sandbox.
 type jobs struct {
@@ -26,7 +22,6 @@ type jobs struct {
 	byID map[string]*job
 	// unharvested are those whose result, which may hold others' violations, is still to be looked at.
 	unharvested []*job
-	unreported  []records.Violation
 }
 
 func newJobs(sandbox *launcher.Sandbox) *jobs {
@@ -71,29 +66,21 @@ func (all *jobs) list() string {
 	return lines.String()
 }
 
-func (all *jobs) keepViolation(v records.Violation) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.keep(v)
-}
-
-func (all *jobs) keep(violations ...records.Violation) {
-	room := maxUnreported - len(all.unreported)
-	all.unreported = append(all.unreported, violations[:min(room, len(violations))]...)
-}
-
 // takeViolations describes those that no result has yet mentioned.
 func (all *jobs) takeViolations() string {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	all.harvest()
-	violations := all.unreported
-	all.unreported = nil
-	return describeByRun(violations)
+	return describeByRun(slices.DeleteFunc(all.harvest(), all.wasTold))
 }
 
-// harvest gathers the violations of processes that outlived their commands.
-func (all *jobs) harvest() {
+func (all *jobs) wasTold(v records.Violation) bool {
+	j := all.byID[v.RunID]
+	return j != nil && j.refusedInput(v)
+}
+
+// harvest gathers the violations of processes that no call was waiting for.
+func (all *jobs) harvest() []records.Violation {
+	var violations []records.Violation
 	var running []*job
 	for _, j := range all.unharvested {
 		result := j.result()
@@ -101,10 +88,10 @@ func (all *jobs) harvest() {
 			running = append(running, j)
 			continue
 		}
-		all.keep(result.BackgroundViolations...)
+		violations = append(violations, result.BackgroundViolations...)
 	}
 	all.unharvested = running
-	all.keep(all.sandbox.TakeViolations()...)
+	return append(violations, all.sandbox.TakeViolations()...)
 }
 
 func describeByRun(violations []records.Violation) string {

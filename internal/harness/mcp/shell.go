@@ -159,13 +159,9 @@ func (t *toolbox) runInForeground(ctx context.Context, all *jobs, j *job) outcom
 func (t *toolbox) runInBackground(ctx context.Context, all *jobs, j *job) outcome {
 	command := t.shellCommand(j)
 	command.KeepInput = true
+	command.Unattended = true
 	if j.args.TTY {
 		command.Terminal = &launcher.TerminalSize{}
-	}
-	command.OnViolation = func(v records.Violation) {
-		if !j.refusedInput(v) {
-			all.keepViolation(v)
-		}
 	}
 	var err error
 	j.Process, err = all.sandbox.Start(context.WithoutCancel(ctx), command)

@@ -36,6 +36,7 @@ func eachHarness(t *testing.T, test func(h *hooked)) {
 				if settings.Hooks[h.after][0].Hooks[0].Command != h.command {
 					b.Fatalf("want one hook for both events, got %+v", settings)
 				}
+				b.Cleanup(h.endSession)
 				test(&h)
 			})
 		})
@@ -82,6 +83,14 @@ func (h *hooked) send(event string, id int, input hookInput) hookOutput {
 	return reply.Output
 }
 
+func (h *hooked) endSession() {
+	cmd := h.box.command("sh", "-c", h.command)
+	cmd.Stdin = strings.NewReader(`{"session_id": "s", "hook_event_name": "SessionEnd", "reason": "other"}`)
+	if out := h.capture(cmd); out.status != 0 {
+		h.Errorf("the end of the session: %+v", out)
+	}
+}
+
 func (h *hooked) call(command string, others hookInput) hookedCall {
 	h.Helper()
 	h.calls++
@@ -105,7 +114,7 @@ func (c hookedCall) runIn(dir string) output {
 func (c hookedCall) context() string { return c.send(c.after, c.id, c.rewritten).Context }
 
 func (h *hooked) recordFiles() []string {
-	files, _ := filepath.Glob(h.dir + "/sandboxd-*/hooks/*")
+	files, _ := filepath.Glob(h.dir + "/sandboxd-*/hooks/call-*")
 	return files
 }
 

@@ -51,6 +51,12 @@ func (j *toolJudge) send(after bool, tool string, input toolInput) output {
 	return j.capture(cmd)
 }
 
+func (j *toolJudge) endSession() {
+	cmd := j.sandboxd(append([]string{"hook", j.harness}, j.hookFlags...)...)
+	cmd.Stdin = strings.NewReader(`{"session_id": "s", "hook_event_name": "SessionEnd"}`)
+	j.succeed(cmd)
+}
+
 func (j *toolJudge) ask(tool string, input toolInput) (answer toolAnswer) {
 	j.Helper()
 	out := j.send(false, tool, input)
@@ -263,6 +269,7 @@ func TestHookFailsClosedOnToolsThatItDoesNotKnow(t *testing.T) {
 func TestHookWrapsMonitor(t *testing.T) {
 	eachUser(t, func(b *box) {
 		j := newToolJudge(b, "claude")
+		b.Cleanup(j.endSession)
 		line, _ := j.allows("Monitor", toolInput{"command": "cat src/a.go out/secret"}).Output.UpdatedInput["command"].(string)
 		if out := b.capture(b.command("bash", "-c", line)); out.stdout != "needle" || !strings.Contains(b.read(j.recordsFile), `"target":"`+b.outside+`/secret"`) {
 			b.Fatalf("got %+v", out)

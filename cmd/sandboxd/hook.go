@@ -53,5 +53,33 @@ func hookCommand() *cobra.Command {
 	flags.StringArrayVar(&config.Trusted, "trust-tool", nil, "do not judge the tools, such as an MCP server's, that this `pattern` names; repeatable")
 	flags.BoolVar(&managed, "managed", false, "with --settings, print them for the harness's file in /etc, which no checkout overrides")
 	flags.BoolVar(&settings, "settings", false, "print the settings to install")
+	cmd.AddCommand(hookRunCommand())
+	return cmd
+}
+
+func hookRunCommand() *cobra.Command {
+	var config hook.Config
+	var call hook.Call
+	cmd := &cobra.Command{
+		Use:     "run --session NAME [flags] -- STRING",
+		Short:   "Run a command as the hook rewrote it; only the hook writes this",
+		Example: "  sandboxd hook run --session claude-1 --workdir ~/project -- 'make test'",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			call.Command = args[0]
+			status, err := hook.Run(config, call)
+			if err != nil {
+				return err
+			}
+			return exitStatus(status)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&config.Policies, "policy", nil, "a policy `file` or a preset's name; repeatable (default strict)")
+	flags.StringVar(&config.Workdir, "workdir", "", "the project's `directory`")
+	flags.StringVar(&config.Records, "records", "", "append records to this `file`")
+	flags.StringVar(&call.Session, "session", "", "the session's `name`")
+	flags.StringVar(&call.Report, "report", "", "say what was blocked in this `file`, if it exists, and not on stderr")
+	flags.BoolVar(&call.TellsDir, "tell-dir", false, "write the directory that the command ends in beside the report")
 	return cmd
 }

@@ -3,6 +3,7 @@ package hook
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 )
 
@@ -10,14 +11,17 @@ import (
 // argument, and the harness adds text of its own.
 const maxCommandBytes = 120 << 10
 
-// enter starts the command where the harness meant it to. It runs inside the
+// enter starts a command where the harness meant it to. It runs inside the
 // sandbox, so the directory, which the model chooses, grants nothing.
-// See TestHookDirectoryDoesNotMoveTheWorkdir.
 const enter = `cd -- "$1" && exec "$0" -c -- "$2"`
 
-// wrap returns the command line that the harness's shell runs in place of command.
-func (s *setup) wrap(command, recordsFile string) (string, error) {
-	line := s.runLine(recordsFile) + " " + quote(command)
+// follow moves the harness's own shell, where a function called cd, or one of zsh's
+// hooks, could run what a tool left in the directory.
+const follow = ` && builtin cd ${ZSH_VERSION:+-q} -- "$(<%s)"`
+
+// wrap returns the command line that the harness's shell runs in place of the call's.
+func (s *setup) wrap(call Call) (string, error) {
+	line := s.sessionLine(call)
 	// The run hides only its own state directory, and the harness's shell may
 	// not have the variables that its hooks have.
 	if parent := os.Getenv(stateVariable); parent != "" {
@@ -29,12 +33,26 @@ func (s *setup) wrap(command, recordsFile string) (string, error) {
 	return line, nil
 }
 
-// runLine lacks only its last word, the command.
-func (s *setup) runLine(recordsFile string) string {
-	words := append([]string{s.self, "run"}, s.flags()...)
-	if recordsFile != "" {
-		words = append(words, "--records", recordsFile)
+func (s *setup) sessionLine(call Call) string {
+	words := append([]string{s.self, "hook", "run", "--session", call.Session}, s.flags()...)
+	if call.Report != "" {
+		words = append(words, "--report", call.Report)
 	}
+	if !call.TellsDir {
+		return join(append(words, "--", call.Command))
+	}
+	return join(append(words, "--tell-dir", "--", call.Command)) + fmt.Sprintf(follow, quote(call.Report+dirSuffix))
+}
+
+// mayChangeDir spares most commands the longer line, which the user is shown.
+func mayChangeDir(command string) bool {
+	return regexp.MustCompile(`\b(cd|pushd|popd|source|eval)\b|(^|[\s;&|({])\.\s`).MatchString(command)
+}
+
+// prefixLine lacks only its last word, the command. A shell prefix is told of no
+// session, so each command has a sandbox of its own.
+func (s *setup) prefixLine() string {
+	words := append([]string{s.self, "run"}, s.flags()...)
 	return join(append(words, "--", s.bash, "-c", enter, s.bash)) + ` "$PWD"`
 }
 

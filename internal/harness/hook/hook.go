@@ -1,5 +1,5 @@
-// Package hook answers a harness's tool hooks. It rewrites a command to run under
-// `sandboxd run`, and afterwards reports what was blocked. A call that the harness
+// Package hook answers a harness's tool hooks. It rewrites a command to run in a
+// session, and afterwards reports what was blocked. A call that the harness
 // carries out itself, such as reading a file, it judges by the same policy.
 //
 // The hook's flags and the harness are trusted; the call's input, which the
@@ -68,14 +68,14 @@ func (c Config) answer(in io.Reader) (reply, error) {
 	if err != nil {
 		return reply{}, fmt.Errorf("the hook's input: %w", err)
 	}
-	if e.Name == endEvent {
-		return reply{}, nil
-	}
-	s, err := c.check()
+	dir, err := openCalls()
 	if err != nil {
 		return reply{}, err
 	}
-	dir, err := openCalls()
+	if e.Name == endEvent {
+		return reply{}, c.endSession(e, dir)
+	}
+	s, err := c.check()
 	if err != nil {
 		return reply{}, err
 	}
@@ -86,7 +86,7 @@ func (c Config) answer(in io.Reader) (reply, error) {
 	case e.Name == h.before:
 		return s.decide(h, t, e, dir)
 	case t.runs(e):
-		text, err := dir.end(e, s.Records)
+		text, err := dir.end(e)
 		return tell(e, text), err
 	case e.Name == h.after[0]: // the others report a failure
 		return reply{}, s.adoptTmp(dir, e)
@@ -117,26 +117,30 @@ func (s *setup) rewrite(h harness, shell *shellTool, e event, dir calls) (reply,
 	if err != nil {
 		return reply{}, err
 	}
-	// Without a file, the run's summary goes to stderr, where the model finds it later.
-	file := s.Records
+	call := Call{Session: s.sessionName(e), Command: command}
 	if !shell.background(e) {
-		file, err = dir.begin(e)
+		call.TellsDir = shell.keepsDir && mayChangeDir(command)
+		call.Report, err = dir.begin(e)
 		if err != nil {
 			return reply{}, err
 		}
 	}
-	line, err := s.wrap(command, file)
+	line, err := s.wrap(call)
 	if err != nil {
 		return reply{}, err
 	}
+	stopped, err := s.stopIfOutdated(call.Session, dir)
+	if stopped {
+		line = "echo " + quote(outdatedNote) + " >&2; " + line
+	}
 	e.set("command", line)
-	return h.rewritten(e.input), nil
+	return h.rewritten(e.input), err
 }
 
 // decide answers for a call that runs no command. To allow it, we say nothing,
 // which leaves the harness's own rules and prompts in force.
 func (s *setup) decide(h harness, t tool, e event, dir calls) (reply, error) {
-	j := &judge{setup: s, harness: h, event: e, own: h.ownPlaces(e)}
+	j := &judge{setup: s, harness: h, event: e, own: append(h.ownPlaces(e), privatePlaces(s.sessionName(e))...)}
 	if err := t.judge(j); err != nil {
 		return reply{}, err
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/records"
 )
 
@@ -66,10 +67,9 @@ func TestHangIsAnError(t *testing.T) {
 	}
 }
 
-func TestContextIsBoundedAndOwnsUpToAnUnfinishedRun(t *testing.T) {
-	text, err := describe(strings.NewReader(`{"v":1,"type":"run_start"}` + "\n" +
-		`{"v":1,"type":"violation","kind":"` + string(records.File) + `","target":"` + strings.Repeat("x", 2*maxContextBytes) + `"}` + "\n" + `{"v":1,"ty`))
-	if err != nil || len(text) > maxContextBytes+200 || !strings.Contains(text, "blocked") || !strings.Contains(text, "still running") {
-		t.Fatalf("got %d bytes, %v: %.200s", len(text), err, text)
+func TestContextIsBounded(t *testing.T) {
+	text := describe(&launcher.Result{Violations: []records.Violation{{Kind: records.File, Target: strings.Repeat("x", 2*maxContextBytes)}}})
+	if len(text) > maxContextBytes+200 || !strings.Contains(text, "blocked") {
+		t.Fatalf("got %d bytes: %.200s", len(text), text)
 	}
 }

@@ -27,6 +27,7 @@ func (j *judge) record() (string, error) {
 	sum := sha256.Sum256(policy)
 	var out bytes.Buffer
 	log := journal.New(strings.ToLower(rand.Text()[:16]), &out, func(error) {}) // a buffer takes every write
+	log.SetSession(j.sessionName(j.event))
 	err = log.Start(records.RunStart{Argv: []string{j.harness.name, j.event.Tool}, Workdir: j.Workdir,
 		Policy: policy, PolicySHA256: hex.EncodeToString(sum[:]), Warnings: []string{}, Enforcement: records.Enforcement{}})
 	if err != nil {
@@ -39,13 +40,11 @@ func (j *judge) record() (string, error) {
 	if j.refused() {
 		end = &records.RunEnd{Reason: records.PolicyViolation, ExitCode: ExitBlock}
 	}
-	if _, err := log.End(end); err != nil {
+	masked, err := log.End(end)
+	if err != nil {
 		return "", err
 	}
-	if err := keep(j.Records, out.Bytes()); err != nil {
-		return "", err
-	}
-	return describe(&out)
+	return forModel(end.Summary(masked)), keep(j.Records, out.Bytes())
 }
 
 // keep appends whole records in one write, as hooks run side by side.
@@ -55,7 +54,7 @@ func keep(file string, data []byte) error {
 	}
 	out, err := os.OpenFile(file, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err == nil {
-		_, err = out.Write(data[:bytes.LastIndexByte(data, '\n')+1])
+		_, err = out.Write(data)
 		err = errors.Join(err, out.Close())
 	}
 	if err != nil {

@@ -61,7 +61,7 @@ func (s *setup) writePrefix(managed bool, out io.Writer) error {
 	if managed || s.Trusted != nil {
 		return errors.New("--managed and --trust-tool are for a harness, not for a shell prefix")
 	}
-	_, err := fmt.Fprintf(out, prefixScript, s.runLine(s.Records))
+	_, err := fmt.Fprintf(out, prefixScript, s.prefixLine())
 	return err
 }
 
@@ -96,9 +96,6 @@ func (s *setup) writeSettings(h harness, managed bool, out io.Writer) error {
 
 func (s *setup) hookLine(h harness) string {
 	words := append([]string{s.self, "hook", h.name}, s.flags()...)
-	if s.Records != "" {
-		words = append(words, "--records", s.Records)
-	}
 	for _, pattern := range s.Trusted {
 		words = append(words, "--trust-tool", pattern)
 	}

@@ -42,9 +42,7 @@ func (c Config) check() (s *setup, err error) {
 	if c.Records != "" && !filepath.IsAbs(c.Records) {
 		return nil, errors.New("--records needs an absolute path")
 	}
-	if len(c.Policies) == 0 {
-		c.Policies = []string{"strict"} // named, or the run would heed SANDBOXD_POLICY
-	}
+	c = c.withDefaults()
 	policy, err := policies.Load(c.Policies...)
 	if err != nil {
 		return nil, err
@@ -72,6 +70,13 @@ func (c Config) check() (s *setup, err error) {
 		return nil, err
 	}
 	return s, s.checkReach()
+}
+
+func (c Config) withDefaults() Config {
+	if len(c.Policies) == 0 {
+		c.Policies = []string{"strict"} // named, or the run would heed SANDBOXD_POLICY
+	}
+	return c
 }
 
 // checkReach refuses a policy under which one call could undo the next one's sandbox.
@@ -114,7 +119,11 @@ func (c Config) flags() (words []string) {
 	for _, source := range c.Policies {
 		words = append(words, "--policy", source)
 	}
-	return append(words, "--workdir", c.Workdir)
+	words = append(words, "--workdir", c.Workdir)
+	if c.Records != "" {
+		words = append(words, "--records", c.Records)
+	}
+	return words
 }
 
 // checkTrusted refuses a pattern that would be ignored.

@@ -32,7 +32,7 @@ func (s *server) holdings() holdings {
 }
 
 func (h holdings) String() string {
-	return fmt.Sprintf("%.0f MiB, %d descriptors, %d threads in %d processes", h.mebibytes, h.descriptors, h.threads, h.processes)
+	return fmt.Sprintf("%.0f MiB, descriptors: %d, threads: %d, processes: %d", h.mebibytes, h.descriptors, h.threads, h.processes)
 }
 
 func holdingsRow(measure string, now holdings, when string, then holdings) row {

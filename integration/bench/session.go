@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 func (s *server) openSession() (id string, err error) {
@@ -35,20 +38,44 @@ func measureSession(b *bench) error {
 		if err != nil {
 			return err
 		}
-		const measure = "`true` in a session of `serve`"
-		err = s.againstBubblewrap(
-			trial{measure, timed(s.trueIn(id))},
-			trial{"The same as a `command` for bash", timed(s.run(fmt.Sprintf(`"session": %q, "command": "true"`, id)))})
+		program := trial{"`true` in a session of `serve`", timed(s.trueIn(id))}
+		script := trial{"The same as a `command` for bash", timed(s.run(fmt.Sprintf(`"session": %q, "command": "true"`, id)))}
+		err = s.againstBubblewrap(program, script)
 		if err != nil {
 			return err
 		}
-		bwrap := b.bubblewrap(s.work)
-		err = b.againstPeer("bubblewrap", bwrap, processorTime(bwrap.seconds), 7, trial{measure + ", processor time", processorTime(timed(s.trueIn(id)))})
+		err = s.compareProcessorTime(program, script)
 		if err != nil {
 			return err
 		}
 		return s.measureNamedSession()
 	})
+}
+
+func (s *server) compareProcessorTime(trials ...trial) error {
+	// bubblewrap does not wait for its sandbox's first process, whose time would go uncounted.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	bwrap := s.bubblewrap(s.work)
+	withOrphans := func() (float64, error) {
+		defer reapOrphans(s.pid)
+		return processorTime(bwrap.seconds)()
+	}
+	for i, t := range trials {
+		trials[i] = trial{t.measure + ", processor time", processorTime(t.ours)}
+	}
+	err := s.againstPeer("bubblewrap", bwrap, withOrphans, 7, trials...)
+	return errors.Join(err, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0))
+}
+
+// reapOrphans collects our children that have ended, other than the server.
+func reapOrphans(server int) {
+	for _, pid := range processTree(os.Getpid()) {
+		if pid != server {
+			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) // it need not be a child, or have ended
+		}
+	}
 }
 
 func (s *server) measureNamedSession() error {

@@ -6,12 +6,16 @@ import (
 	"bufio"
 	"bytes"
 	"io"
+	"sync"
 
 	"github.com/sandboxd/sandboxd/launcher"
 )
 
 // defaultBytes is what is kept of each stream if the policy does not say.
 const defaultBytes = 10 << 20
+
+// spareWriters saves a short run an allocation that is many times its result.
+var spareWriters sync.Pool
 
 // Output holds the two streams of one run. The zero value is ready to use.
 type Output struct{ stdout, stderr Buffer }
@@ -31,7 +35,12 @@ func (o *Output) WriteResult(w io.Writer, result *launcher.Result) error {
 		return err
 	}
 	// Once a write has failed, out ignores the rest and Flush returns the error.
-	out := bufio.NewWriterSize(w, chunkBytes)
+	out, ok := spareWriters.Get().(*bufio.Writer)
+	if !ok {
+		out = bufio.NewWriterSize(nil, chunkBytes)
+	}
+	out.Reset(w)
+	defer spareWriters.Put(out)
 	_, _ = out.Write(bytes.TrimSuffix(fields.Bytes(), []byte("}\n")))
 	writeStream(out, "stdout", &o.stdout)
 	writeStream(out, "stderr", &o.stderr)

@@ -83,7 +83,7 @@ func refuse(w http.ResponseWriter, r *http.Request, err error) {
 func answer[T any](w http.ResponseWriter, status int, value T) error {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = send(w, encode(value))
+	_, _ = patientWriter{w}.Write(encode(value))
 	return nil
 }
 
@@ -96,23 +96,21 @@ func encode[T any](value T) []byte {
 	return line.Bytes()
 }
 
+// send passes data to the client at once.
 func send(w http.ResponseWriter, data []byte) error {
-	conn := http.NewResponseController(w)
-	_ = conn.SetWriteDeadline(time.Now().Add(clientPatience))
-	if _, err := w.Write(data); err != nil {
+	if _, err := (patientWriter{w}).Write(data); err != nil {
 		return err
 	}
-	return conn.Flush()
+	return http.NewResponseController(w).Flush()
 }
 
 // patientWriter gives the client clientPatience for each part of a long answer.
+// It does not flush, so a short one goes out in one write, with its length.
 type patientWriter struct{ w http.ResponseWriter }
 
 func (p patientWriter) Write(data []byte) (int, error) {
-	if err := send(p.w, data); err != nil {
-		return 0, err
-	}
-	return len(data), nil
+	_ = http.NewResponseController(p.w).SetWriteDeadline(time.Now().Add(clientPatience))
+	return p.w.Write(data)
 }
 
 // checkCharacters refuses text that decoding would change. The task is only

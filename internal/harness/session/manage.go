@@ -30,6 +30,7 @@ type Info struct {
 	PID      int             `json:"pid,omitzero"` // the supervisor's
 	Workdir  string          `json:"workdir,omitzero"`
 	Cwd      string          `json:"cwd,omitzero"` // where the next script starts
+	Home     string          `json:"home,omitzero"`
 	Policies []string        `json:"policies,omitzero"`
 	Started  time.Time       `json:"started,omitzero"`
 	LastCall time.Time       `json:"last_call,omitzero"`

@@ -34,6 +34,7 @@ func (s *supervisor) describe() *Info {
 		PID:      os.Getpid(),
 		Workdir:  string(s.settings.Workdir),
 		Cwd:      s.sandbox.Dir(),
+		Home:     s.sandbox.Home(),
 		Policies: s.settings.policyNames(),
 		Started:  s.started,
 		LastCall: s.idle.LastCall(),

@@ -149,10 +149,21 @@ func whenReaderLeaves(file *os.File, left func()) (stop func()) {
 	}
 }
 
+const copyBytes = 32 << 10
+
+// spareBuffers saves a short command most of what it would allocate.
+var spareBuffers sync.Pool
+
 // copyOutput copies until the end of the pipe, or until a deadline on it has
 // passed and what it then held is copied.
 func copyOutput(to *cappedWriter, from *os.File) {
-	_, err := io.Copy(to, from)
+	buffer, ok := spareBuffers.Get().(*[copyBytes]byte)
+	if !ok {
+		buffer = new([copyBytes]byte)
+	}
+	defer spareBuffers.Put(buffer)
+	// The wrapper hides File.WriteTo, which would make a buffer of its own.
+	_, err := io.CopyBuffer(to, struct{ io.Reader }{from}, buffer[:])
 	if to.err != nil || !errors.Is(err, os.ErrDeadlineExceeded) || from.SetReadDeadline(time.Time{}) != nil {
 		return
 	}
@@ -162,7 +173,7 @@ func copyOutput(to *cappedWriter, from *os.File) {
 	}
 	var left int
 	_ = raw.Control(func(fd uintptr) { left, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
-	_, _ = io.CopyN(to, from, int64(left)) // to keeps its error
+	_, _ = io.CopyBuffer(to, io.LimitReader(from, int64(left)), buffer[:]) // to keeps its error
 }
 
 // finishStdio passes on what the tool left in the pipes. A reader that has

@@ -10,6 +10,7 @@ const (
 	maxGroups        = 10_000
 	maxGroupBytes    = 6 << 20
 	maxOpenRuns      = 10_000
+	maxEndedRuns     = 10_000 // that are not listed, and as many again for a while
 	maxMembers       = 500_000
 	maxListedRuns    = 1000 // with notes, and as many without
 	maxRunDetails    = 8    // notes, and policies, of one run

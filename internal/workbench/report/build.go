@@ -16,6 +16,7 @@ type builder struct {
 	Report
 	groups   map[key]int32 // into Groups
 	open     map[string]*run
+	ended    endedRuns
 	pending  map[[2]string]*approval // by run and id
 	policies map[string]*policy
 	members  int
@@ -50,6 +51,7 @@ func newBuilder(by []string) (*builder, error) {
 	b := &builder{
 		Report: Report{Groups: []*group{}, Approvals: []*approval{}, Runs: []*run{}, Policies: []*policy{}, Skipped: []skipped{}},
 		groups: map[key]int32{}, open: map[string]*run{}, pending: map[[2]string]*approval{}, policies: map[string]*policy{},
+		ended: newEndedRuns(),
 
 		groupRoom:    budget{maxGroups, maxGroupBytes},
 		approvalRoom: budget{maxApprovals, maxApprovalBytes},
@@ -100,22 +102,26 @@ func (b *builder) read(name string, in io.Reader) error {
 func (b *builder) add(record records.Record) {
 	b.Totals.Records++
 	record.RunID = clip(record.RunID, maxNameBytes)
+	record.Session = clip(record.Session, maxNameBytes)
 	switch {
 	case record.Start != nil:
 		b.start(record.Header, record.Start)
 	case record.Violation != nil:
-		r := b.runOf(record.Header)
+		r := b.ownerOf(record.Header)
 		r.Violations++
+		if r.hasEnded() {
+			r.BackgroundViolations++
+		}
 		b.Totals.Violations++
 		b.Totals.Occurrences++
 		b.count(r, record.Violation, true)
 	case record.Decision != nil:
 		b.Totals.Decisions++
-		b.count(b.runOf(record.Header), record.Decision, false)
+		b.count(b.ownerOf(record.Header), record.Decision, false)
 	case record.Approval != nil:
-		b.addApproval(b.runOf(record.Header), record.Approval)
+		b.addApproval(b.ownerOf(record.Header), record.Approval)
 	case record.Reload != nil:
-		b.reload(b.runOf(record.Header), record.Reload)
+		b.reload(b.ownerOf(record.Header), record.Reload)
 	case record.End != nil:
 		b.end(b.runOf(record.Header), record.End)
 	default:
@@ -147,6 +153,9 @@ func (b *builder) count(r *run, v *records.Violation, violation bool) {
 	index := b.groupOf(b.keyOf(r, v), v)
 	b.Groups[index].Count++
 	b.Groups[index].Records++
+	if r.hasEnded() {
+		return // no run_end will count its repeats
+	}
 	if b.members == maxMembers {
 		b.Totals.UntrackedRecords++
 		return

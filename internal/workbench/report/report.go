@@ -71,6 +71,7 @@ type group struct {
 
 type run struct {
 	ID         string    `json:"run_id"`
+	Session    string    `json:"session,omitempty"`
 	Time       time.Time `json:"time"`
 	Tool       string    `json:"tool,omitempty"`
 	Command    string    `json:"command"`
@@ -79,6 +80,8 @@ type run struct {
 	Reason     string    `json:"reason,omitempty"`
 	Violations int       `json:"violations"`
 	Notes      []string  `json:"notes,omitempty"`
+	// BackgroundViolations are those of Violations that came after the run's end.
+	BackgroundViolations int `json:"background_violations,omitempty"`
 
 	order      int
 	started    bool

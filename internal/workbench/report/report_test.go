@@ -11,10 +11,13 @@ import (
 )
 
 // file builds the text of a record file.
-type file struct{ strings.Builder }
+type file struct {
+	strings.Builder
+	session string // of the records that are added next
+}
 
 func (f *file) add(recordType, run string, seq int, fields string) *file {
-	fmt.Fprintf(f, `{"v":1,"type":%q,"run_id":%q,"seq":%d,%s}`+"\n", recordType, run, seq, fields)
+	fmt.Fprintf(f, `{"v":1,"type":%q,"run_id":%q,"session":%q,"seq":%d,%s}`+"\n", recordType, run, f.session, seq, fields)
 	return f
 }
 
@@ -91,6 +94,44 @@ func TestRunsThatCannotBeTrustedAreNoted(t *testing.T) {
 	}
 }
 
+func TestRecordsAfterACommandsEndBelongToIt(t *testing.T) {
+	f := &file{session: "s"}
+	f.add("run_start", "a", 1, `"tool":"shell"`).deny("a", 2, "/x").end("a", 1, `"2":3`).start("b").deny("a", 100, "/y")
+	f.add("policy_reload", "a", 101, `"policy_sha256":"p2"`).end("b", 0, "").deny("a", 102, "/x")
+	r := f.report(t, "tool", "target")
+	wantGroups(t, r, "4 shell read /x; 1 shell read /y")
+	if want := (totals{Records: 8, Runs: 2, Violations: 3, Occurrences: 5}); r.Totals != want {
+		t.Errorf("got %+v", r.Totals)
+	}
+	if a := r.Runs[0]; a.Violations != 3 || a.BackgroundViolations != 2 || a.Notes != nil {
+		t.Errorf("got %+v", a)
+	}
+
+	// A later run with the same id has its own.
+	r = f.start("a").deny("a", 2, "/z").end("a", 1, "").deny("a", 100, "/z").report(t)
+	if first, second := r.Runs[0], r.Runs[2]; first.Violations != 3 || second.Violations != 2 || len(r.Notes) > 0 {
+		t.Errorf("got %+v, %+v and %q", first, second, r.Notes)
+	}
+	// Outside a session nothing outlives its run, so a record is missing.
+	if r := new(file).start("a").end("a", 0, "").deny("a", 2, "/x").report(t); r.Totals.UnendedRuns != 1 {
+		t.Errorf("got %+v", r.Totals)
+	}
+}
+
+func TestAnUnlistedCommandKeepsItsLateRecords(t *testing.T) {
+	const runs = maxListedRuns + maxEndedRuns + 1
+	f := &file{session: "s"}
+	for i := range runs {
+		f.start(fmt.Sprint(i)).end(fmt.Sprint(i), 0, "")
+	}
+	for _, i := range []int{0, maxListedRuns, runs - 1} {
+		f.deny(fmt.Sprint(i), 100, "/x")
+	}
+	if got := f.report(t).Totals; got.Runs != runs || got.Violations != 3 || got.UnendedRuns != 0 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestEachPolicyIsShownOnce(t *testing.T) {
 	f := new(file).start("a").start("b").add("policy_reload", "a", 2, `"policy_sha256":"p2","policy":{"watch":"none"}`)
 	r := f.add("policy_reload", "a", 3, `"policy_sha256":"p2","error":"typo"`).report(t)
@@ -132,7 +173,7 @@ func TestHostileNamesStayText(t *testing.T) {
 	var f file
 	for _, recordType := range []string{"run_start", "violation", "decision", "approval", "policy_reload", "run_end"} {
 		fields := `{"v":1,"type":"` + recordType + `","argv":[@],"policy":{@:[@]},"action":{@:@},"warnings":[@],"policies":[@],"enforcement":{@:"none"}`
-		for name := range strings.FieldsSeq("run_id tool policy_sha256 decision kind operation target binary reason fix id outcome by role shown error") {
+		for name := range strings.FieldsSeq("run_id session tool policy_sha256 decision kind operation target binary reason fix id outcome by role shown error") {
 			fields += `,"` + name + `":@`
 		}
 		f.WriteString(strings.ReplaceAll(fields, "@", string(quoted)) + "}\n")

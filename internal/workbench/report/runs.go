@@ -11,6 +11,16 @@ import (
 	"github.com/sandboxd/sandboxd/records"
 )
 
+// ownerOf is runOf, for a record that may come after its run's end.
+func (b *builder) ownerOf(h records.Header) *run {
+	if r := b.ended.find(h); r != nil {
+		return r
+	}
+	return b.runOf(h)
+}
+
+func (r *run) hasEnded() bool { return r.ExitCode != nil }
+
 // runOf returns the open run that a record belongs to, opening one if need be.
 func (b *builder) runOf(h records.Header) *run {
 	if r := b.open[h.RunID]; r != nil {
@@ -24,7 +34,8 @@ func (b *builder) runOf(h records.Header) *run {
 		}
 	}
 	b.Totals.Runs++
-	r := &run{ID: h.RunID, Time: h.Time, Policies: []string{}, order: b.Totals.Runs}
+	b.ended.forget(h.RunID)
+	r := &run{ID: h.RunID, Session: h.Session, Time: h.Time, Policies: []string{}, order: b.Totals.Runs}
 	b.open[r.ID] = r
 	return r
 }
@@ -144,7 +155,11 @@ func (b *builder) retire(r *run) {
 	if r.Notes != nil {
 		room = &b.notedRunRoom
 	}
-	if room.take(0) {
+	isListed := room.take(0)
+	if r.Session != "" && r.hasEnded() {
+		b.ended.keep(r, isListed)
+	}
+	if isListed {
 		b.Runs = append(b.Runs, r)
 	} else {
 		b.Totals.UnlistedRuns++

@@ -93,7 +93,11 @@ func (r *Report) runTable() table {
 			digests = append(digests, fmt.Sprintf("%.12s", digest))
 		}
 		line := row{cells: []string{clock(run.Time), run.ID, end, strconv.Itoa(run.Violations), strings.Join(digests, " then "), run.Command}}
+		line.detail("session: ", run.Session)
 		line.detail("tool: ", run.Tool)
+		if run.BackgroundViolations > 0 {
+			line.detail("after its end, by what it left running: ", plural(run.BackgroundViolations, "violation"))
+		}
 		for _, note := range run.Notes {
 			line.detail("note: ", note)
 		}

@@ -149,6 +149,33 @@ func TestServeSessionDrivesBackgroundCommands(t *testing.T) {
 	})
 }
 
+func TestServeSessionMentionsBackgroundViolations(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		log := b.outside + "/records"
+		s := b.serve("--records", log).openSession("agent")
+		next := func() string { return s.expect("POST /v1/runs", s.request("true"), http.StatusOK) }
+
+		running := s.background("running", "echo >../outside/first; echo tried; sleep 600")
+		s.awaitOutput(running, "tried")
+		// One that ends in the background must not take them to a result that nobody reads.
+		s.expect("GET "+s.background("brief", "true")+"?wait=50s", "", http.StatusOK, `"exit_code":0`)
+		b.mentions(next(), `"background_violations":[`, `"run_id":"running"`, b.outside+"/first")
+		if again := next(); strings.Contains(again, "background_violations") {
+			b.Errorf("want it mentioned once, got %s", again)
+		}
+
+		s.do("mkfifo go done; { read <go; echo >../outside/late; echo >done; } 2>/dev/null &", `"run_id": "left"`).clean()
+		late := s.expect("POST /v1/runs", s.request("echo >go; read <done"), http.StatusOK)
+		b.mentions(late+next(), `"run_id":"left"`, b.outside+"/late")
+		b.wantAbsent(b.outside + "/first")
+		b.wantAbsent(b.outside + "/late")
+
+		s.expect("DELETE "+s.path, "", http.StatusOK)
+		b.mentions(b.succeed(b.sandboxd("report", log)), "7 runs, 2 violations", "by what it left running: 1 violation")
+	})
+}
+
 func TestServeSessionStreamsAndCancels(t *testing.T) {
 	t.Parallel()
 	b := newBox(t, os.Geteuid())

@@ -30,6 +30,8 @@ func commandOf(request runRequest, spec launcher.Spec) launcher.Command {
 		DefaultOutputLimit: spec.DefaultOutputLimit,
 		Records:            spec.Records,
 		Terminal:           request.Terminal.size,
+		// Its client may never ask for its result.
+		Unattended: request.Background,
 	}
 	// Input that came with the request is all of it.
 	command.KeepInput = request.Background && spec.Stdin == nil

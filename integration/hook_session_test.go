@@ -69,6 +69,31 @@ func TestHookReportsWhatIsBlockedAfterItsEvent(t *testing.T) {
 	})
 }
 
+func TestHookTellsOfABackgroundCallThatStillRuns(t *testing.T) {
+	eachHarness(t, func(h *hooked) {
+		field := map[string]string{"claude": "run_in_background", "gemini": "is_background"}[h.name]
+		if field == "" {
+			return // Codex does not tell a hook which calls it leaves running
+		}
+		h.call("mkfifo tried finish", nil).runIn(h.work)
+		server := h.call("echo >../outside/early; echo >tried; read <finish", hookInput{field: []byte("true")})
+		cmd := h.box.command("bash", "-c", server.line)
+		h.must(cmd.Start())
+
+		next := h.call("read <tried", nil)
+		next.runIn(h.work)
+		h.mentions(next.context(), "in the background", "blocked create "+h.outside+"/early")
+		h.wantAbsent(h.outside + "/early")
+
+		last := h.call("echo >finish", nil)
+		last.runIn(h.work)
+		h.must(cmd.Wait())
+		if text := last.context(); text != "" {
+			h.Errorf("want it told once, got %q", text)
+		}
+	})
+}
+
 func TestHookSessionFollowsThePolicyAndSharesItsFiles(t *testing.T) {
 	j := newToolJudge(newBox(t, os.Geteuid()), "claude")
 	policy := j.policy("")

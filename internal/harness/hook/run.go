@@ -69,6 +69,8 @@ func (c Config) commandFor(call Call) (session.Command, error) {
 		Dir:      dir,
 		Records:  c.Records,
 		Terminal: isTerminal(os.Stdin) && isTerminal(os.Stdout),
+		// A server that the harness runs in the background may never end, and so never report.
+		Unattended: call.Report == "",
 	}, errors.Join(errBash, errDir)
 }
 

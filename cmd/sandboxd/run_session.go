@@ -14,7 +14,7 @@ import (
 )
 
 const lostWarning = "the session's state was lost, as its supervisor was killed or the machine restarted; " +
-	"this call started it afresh, without its processes, private files, directory or variables"
+	"this call started it afresh, with its own policy and workdir, and without the old one's processes, private files, directory or variables"
 
 func (f *runFlags) runInSession(cmd *cobra.Command, argv []string) error {
 	outcome, err := f.callSession(cmd, argv)

@@ -21,7 +21,7 @@ func sessionCommand() *cobra.Command {
 		Use:   "session",
 		Short: "See, drive and stop the sandboxes that last",
 		Long: "See, drive and stop the sandboxes that last. \"sandboxd run --session NAME\" starts one.\n\n" +
-			"The exit status is 1 if there is no such session or command.",
+			"The exit status is 1 if there is no such session or command; for wait and attach, which end as run does, 125.",
 		Example: "  sandboxd session list\n  sandboxd session stop dev",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },

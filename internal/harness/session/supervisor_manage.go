@@ -21,7 +21,7 @@ func (s *supervisor) carryOut(c *call) (*answer, error) {
 	}
 	go c.listen(p)
 	if c.Operation == opAttach || c.Operation == opWait {
-		return c.awaitResult(p)
+		return s.awaitResult(c, p)
 	}
 	err := c.actOn(p)
 	return &answer{Command: new(p.Info())}, err
@@ -84,7 +84,7 @@ func (c *call) sendLog(p *launcher.Process) {
 	}
 }
 
-func (c *call) awaitResult(p *launcher.Process) (*answer, error) {
+func (s *supervisor) awaitResult(c *call, p *launcher.Process) (*answer, error) {
 	if c.Operation == opAttach && c.await(p.Started()) {
 		c.attach(p)
 	}
@@ -94,6 +94,7 @@ func (c *call) awaitResult(p *launcher.Process) (*answer, error) {
 	shared, _ := p.Wait() // the result holds the error
 	result := *shared
 	result.BackgroundViolations = nil // another result has told of those
+	s.markHeard(result.Violations)
 	return &answer{Result: &result}, nil
 }
 

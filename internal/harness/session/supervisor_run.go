@@ -33,7 +33,9 @@ func (s *supervisor) run(c *call) (*answer, error) {
 	heard := &hearing{unheard: &s.unheard}
 	command := c.command()
 	command.Records = sink.writer()
-	command.OnViolation = heard.note
+	if !command.Unattended {
+		command.OnViolation = heard.note
+	}
 
 	lifetime, kill := context.WithCancelCause(context.Background())
 	p, err := s.sandbox.Start(lifetime, command)
@@ -51,7 +53,6 @@ func (s *supervisor) run(c *call) (*answer, error) {
 
 	started := c.await(p.Started())
 	if started && c.Command.Background && !failsToStart(p) {
-		heard.giveUp(p)
 		return &answer{Background: s.describeBackground(p)}, nil
 	}
 	if started && c.Terminal != nil && !c.Command.Background {
@@ -80,6 +81,7 @@ func (c *call) command() launcher.Command {
 		Timeout:    asked.Timeout,
 		Terminal:   c.Terminal,
 		KeepInput:  asked.Background,
+		Unattended: asked.Background,
 		OnWarning:  func(text string) { c.link.tell(message{Warning: text}) },
 		OnApproval: func(approval records.Approval) { c.link.tell(message{Approval: &approval}) },
 	}
@@ -122,10 +124,21 @@ func (s *supervisor) resultFor(c *call, p *launcher.Process) *launcher.Result {
 	result := *shared
 	if c.ctx.Err() != nil {
 		s.unheard.add(result.BackgroundViolations...)
-		s.unheard.add(result.Violations...)
+		if !c.Command.Background {
+			s.unheard.add(result.Violations...)
+		}
 		return &result
+	}
+	if c.Command.Background {
+		s.markHeard(result.Violations)
 	}
 	result.BackgroundViolations = append(s.unheard.takeViolations(), result.BackgroundViolations...)
 	result.Warnings = append(s.unheard.takeWarnings(), result.Warnings...)
 	return &result
+}
+
+// markHeard keeps the next result from repeating what a caller is being told.
+func (s *supervisor) markHeard(told []records.Violation) {
+	s.unheard.add(s.sandbox.TakeViolations()...)
+	s.unheard.remove(told)
 }

@@ -31,6 +31,16 @@ func appendWithinLimit(kept []records.Violation, more ...records.Violation) []re
 	return append(kept, more[:min(len(more), maxUnheard-len(kept))]...)
 }
 
+func (u *unheard) remove(told []records.Violation) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.violations = slices.DeleteFunc(u.violations, func(waiting records.Violation) bool {
+		return slices.ContainsFunc(told, func(v records.Violation) bool {
+			return v.RunID == waiting.RunID && v.Seq == waiting.Seq
+		})
+	})
+}
+
 func (u *unheard) takeViolations() []records.Violation {
 	u.mu.Lock()
 	defer u.mu.Unlock()

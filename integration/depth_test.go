@@ -59,6 +59,10 @@ var shortTests = []string{
 	"TestRecordsHaveTheirFields",
 	"TestRecordsOnViolationKill",
 	"TestServeGivesTheResultOfRun",
+	// Sessions
+	"TestSessionKeepsFilesDirectoryAndVariables",
+	"TestSessionTellsOfBackgroundViolations",
+	"TestSessionDiesWithItsSupervisor",
 
 	"TestShortTestsExist",
 }

@@ -33,6 +33,7 @@ type box struct {
 	flags               []string // added to every run
 	files               int
 	oneOfTwoUsers       bool // the same test also runs as the other user
+	inSessions          bool // each run is a command of a session
 }
 
 // eachUser runs a test as root and as nobody, or as whoever else is testing.
@@ -173,7 +174,19 @@ func (b *box) sandboxd(args ...string) *exec.Cmd {
 
 // runCommand prepares `sandboxd run` under strict and the box's policies.
 func (b *box) runCommand(args ...string) *exec.Cmd {
-	return b.sandboxd(slices.Concat([]string{"run", "--policy", "strict"}, b.flags, args)...)
+	run := []string{"run", "--policy", "strict"}
+	if b.inSessions {
+		run = append(run, "--session", b.throwawaySession())
+	}
+	return b.sandboxd(slices.Concat(run, b.flags, args)...)
+}
+
+// throwawaySession names a session for one run, whose policy may not be the last one's.
+func (b *box) throwawaySession() string {
+	b.files++
+	name := fmt.Sprint("s", b.files)
+	b.Cleanup(func() { b.capture(b.command(sandboxdPath, "session", "stop", name)) })
+	return name
 }
 
 type output struct {

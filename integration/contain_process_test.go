@@ -133,6 +133,26 @@ func TestContainBroadcast(t *testing.T) {
 	})
 }
 
+// The spawner and the guardians share the commands' Landlock domain, so only the broker spares them.
+func TestContainBroadcastInASession(t *testing.T) {
+	if !settingInVM() {
+		t.Skip("missing: the VM, as a kill of every process must not be tried elsewhere")
+	}
+	eachHost(t, func(b *box) {
+		b.inSessions = false
+		b.env = append(b.env, "SANDBOXD_TEST_VM=1")
+		b.flags = append(b.flags, "--session", b.throwawaySession(), "--env", "SANDBOXD_TEST_VM")
+		_, state := b.baitProcess()
+		before := state()
+		b.sh("export KEPT=yes; %s linger &", probePath).clean()
+		b.probe("kill-everyone").ends(0, "exited").blocked("process", "signal", "every process")
+		b.sh(`echo "$KEPT"`).clean().prints("yes\n")
+		if state() != before {
+			b.Error("a process outside was killed")
+		}
+	})
+}
+
 func TestContainSetuid(t *testing.T) {
 	t.Parallel()
 	if os.Geteuid() != 0 {

@@ -25,6 +25,8 @@ var (
 	// An exception makes the broker carry out every write, and a hidden one every open.
 	settingBrokered = setting{"brokered", func(b *box) { b.use("protect: {read_only: [keep]}") }}
 	settingSealed   = setting{"sealed", func(b *box) { b.use(`protect: {hidden: ["**/.env"]}`) }}
+	// A session's commands are forked another way, and share a Landlock domain with their spawner.
+	settingSession = setting{"session", func(b *box) { b.inSessions = true }}
 )
 
 func settingInVM() bool { return os.Getenv("SANDBOXD_TEST_VM") != "" }
@@ -36,6 +38,14 @@ func settingKernelABI() int {
 
 // settings lists where the box's user is to be tested.
 func (b *box) settings() []setting {
+	isContainment := strings.HasPrefix(b.Name(), "TestContain") || strings.HasPrefix(b.Name(), "TestRaces")
+	if isContainment && !testing.Short() {
+		return append(b.hostSettings(), settingSession)
+	}
+	return b.hostSettings()
+}
+
+func (b *box) hostSettings() []setting {
 	if testing.Short() {
 		return []setting{settingPlain}
 	}

@@ -30,6 +30,8 @@ type Command struct {
 	Records string
 	// Background returns once the command has started. It gets none of Streams.
 	Background bool
+	// Unattended tells the next result of each violation, for a command that may never return.
+	Unattended bool
 	Terminal   bool
 }
 
@@ -113,6 +115,7 @@ func (c Command) request(settings Settings) (*request, error) {
 		Timeout:     c.Timeout,
 		OutputLimit: c.DefaultOutputLimit,
 		Background:  c.Background,
+		Unattended:  c.Unattended || c.Background,
 		OneStream:   isOneFile(c.Stdout, c.Stderr),
 	}
 	return req, req.addRecords(c.Records)

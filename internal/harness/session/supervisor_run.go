@@ -81,7 +81,7 @@ func (c *call) command() launcher.Command {
 		Timeout:    asked.Timeout,
 		Terminal:   c.Terminal,
 		KeepInput:  asked.Background,
-		Unattended: asked.Background,
+		Unattended: asked.Unattended,
 		OnWarning:  func(text string) { c.link.tell(message{Warning: text}) },
 		OnApproval: func(approval records.Approval) { c.link.tell(message{Approval: &approval}) },
 	}
@@ -124,12 +124,12 @@ func (s *supervisor) resultFor(c *call, p *launcher.Process) *launcher.Result {
 	result := *shared
 	if c.ctx.Err() != nil {
 		s.unheard.add(result.BackgroundViolations...)
-		if !c.Command.Background {
+		if !c.Command.Unattended {
 			s.unheard.add(result.Violations...)
 		}
 		return &result
 	}
-	if c.Command.Background {
+	if c.Command.Unattended {
 		s.markHeard(result.Violations)
 	}
 	result.BackgroundViolations = append(s.unheard.takeViolations(), result.BackgroundViolations...)

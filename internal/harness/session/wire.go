@@ -82,6 +82,7 @@ type wireCommand struct {
 	Timeout           time.Duration
 	OutputLimit       int64
 	Background        bool
+	Unattended        bool
 	// OneStream says that the caller's stdout and stderr are one file.
 	OneStream bool
 }

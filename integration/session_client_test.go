@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -22,7 +23,8 @@ func (b *box) namedSession(name string) *namedSession {
 
 func eachNamedSession(t *testing.T, test func(s *namedSession)) {
 	t.Parallel()
-	eachUser(t, func(b *box) { test(b.namedSession("dev")) })
+	// Some boxes share a state directory, so each needs a name of its own.
+	eachUser(t, func(b *box) { test(b.namedSession("dev-" + path.Base(b.dir))) })
 }
 
 // callCommand prepares `sandboxd run --session` under strict and the box's policies.

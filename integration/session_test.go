@@ -97,7 +97,7 @@ func TestSessionServerLastsBetweenCalls(t *testing.T) {
 		}
 
 		s.do("kill", run)
-		s.resultOf(run).ends(137, "error")
+		s.resultOf(run).ends(137, "signaled")
 		serve(port)
 		s.call("--", curl, "-sS", url).clean().prints("served")
 	})

@@ -76,7 +76,7 @@ func TestProxyFailureIsAWarningAndNeverADirectConnection(t *testing.T) {
 		for proxy, says := range map[string]string{
 			"http://me:" + secretCore + "@" + at:                           "407",
 			"http://me:" + secretCore + "@" + b.mockDown().at("127.0.0.1"): "refused",
-			"socks5://me:" + secretCore + "@" + at:                         "only http",
+			"socks4://me:" + secretCore + "@" + at:                         "only http",
 			"me:" + secretCore + "%zz@" + at:                               "not a valid URL",
 		} {
 			b.env = append(b.env, "https_proxy="+proxy)

@@ -16,6 +16,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpproxy"
+
 	"github.com/sandboxd/sandboxd/netrules"
 )
 
@@ -30,21 +32,27 @@ const (
 // ProxyFunc returns the company's proxy for a URL, as http.ProxyFromEnvironment does.
 type ProxyFunc func(*http.Request) (*url.URL, error)
 
-// ProxyFromEnvironment is net/http's, but fails on a malformed variable, which
-// that would pass over for a direct connection or read as some other host.
+// ProxyFromEnvironment is net/http's, with ALL_PROXY for a scheme that has no
+// variable of its own. It fails on a malformed variable, which net/http would
+// pass over for a direct connection or read as some other host.
 func ProxyFromEnvironment(r *http.Request) (*url.URL, error) {
-	name := r.URL.Scheme + "_proxy"
-	if value := cmp.Or(os.Getenv(strings.ToUpper(name)), os.Getenv(name)); value != "" {
-		if !strings.Contains(value, "://") {
-			value = "http://" + value
-		}
-		// A password with a bare slash, ? or # leaves the real host after the URL's.
-		if u, err := url.Parse(value); err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-			return nil, errors.ErrUnsupported
-		}
+	value := cmp.Or(eitherCase(r.URL.Scheme+"_proxy"), eitherCase("all_proxy"))
+	if value == "" {
+		return nil, nil //nolint:nilnil // no proxy, as in net/http
 	}
-	return http.ProxyFromEnvironment(r)
+	if !strings.Contains(value, "://") {
+		value = "http://" + value
+	}
+	// A password with a bare slash, ? or # leaves the real host after the URL's.
+	u, err := url.Parse(value)
+	if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+		return nil, errors.ErrUnsupported
+	}
+	config := httpproxy.Config{HTTPProxy: value, HTTPSProxy: value, NoProxy: eitherCase("no_proxy")}
+	return config.ProxyFunc()(r.URL)
 }
+
+func eitherCase(name string) string { return cmp.Or(os.Getenv(strings.ToUpper(name)), os.Getenv(name)) }
 
 // ProxyError is a failure of the proxy itself, which the operator should hear of.
 type ProxyError struct{ error }
@@ -68,9 +76,11 @@ func (d Dialer) Route(allowed netrules.Decision) (Route, error) {
 		switch {
 		// Neither message quotes the variable, which may hold a password.
 		case err != nil:
-			return Route{}, ProxyError{errors.New("HTTPS_PROXY or HTTP_PROXY is not a valid URL")}
+			return Route{}, ProxyError{errors.New("HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not a valid URL")}
+		case proxy != nil && isSOCKS(proxy):
+			return Route{Proxy: proxy}, nil
 		case proxy != nil && proxy.Scheme != "http":
-			return Route{}, ProxyError{fmt.Errorf("the proxy's scheme is %q, and only http is supported", proxy.Scheme)}
+			return Route{}, ProxyError{fmt.Errorf("the proxy's scheme is %q, and only http and socks5 are supported", proxy.Scheme)}
 		case proxy != nil:
 			forwards := conn.Port == httpPort && !allowed.Raw() && !allowed.BindsAddresses()
 			return Route{Proxy: proxy, Forwards: forwards}, nil
@@ -127,10 +137,13 @@ func (d Dialer) nameForProxy(ctx context.Context, host netrules.Host, allowed ne
 }
 
 func (r Route) proxyAddress() string {
-	if r.Proxy.Port() == "" {
-		return joinPort(r.Proxy.Hostname(), httpPort)
+	switch {
+	case r.Proxy.Port() != "":
+		return r.Proxy.Host
+	case isSOCKS(r.Proxy):
+		return joinPort(r.Proxy.Hostname(), socksPort)
 	}
-	return r.Proxy.Host
+	return joinPort(r.Proxy.Hostname(), httpPort)
 }
 
 // open connects to the proxy, and through it to target unless the proxy forwards requests.
@@ -140,7 +153,11 @@ func (r Route) open(ctx context.Context, target string) (net.Conn, error) {
 		return conn, err
 	}
 	stopWatching := context.AfterFunc(ctx, func() { conn.Close() })
-	err = openTunnel(conn, r.Proxy, target)
+	if isSOCKS(r.Proxy) {
+		err = openSOCKS(conn, r.Proxy, target)
+	} else {
+		err = openTunnel(conn, r.Proxy, target)
+	}
 	inTime := stopWatching()
 	if err != nil || !inTime {
 		conn.Close()

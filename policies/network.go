@@ -44,6 +44,7 @@ type Endpoint struct {
 	AllowedIPs  []string    `json:"allowed_ips,omitempty" yaml:"allowed_ips,omitempty"` // see Ranges
 
 	AllowEncodedSlash bool `json:"allow_encoded_slash,omitempty" yaml:"allow_encoded_slash,omitempty"`
+	FollowRedirects   bool `json:"follow_redirects,omitempty" yaml:"follow_redirects,omitempty"`
 
 	WebSocketCredentialRewrite   bool               `json:"websocket_credential_rewrite,omitempty" yaml:"websocket_credential_rewrite,omitempty"`
 	RequestBodyCredentialRewrite bool               `json:"request_body_credential_rewrite,omitempty" yaml:"request_body_credential_rewrite,omitempty"`

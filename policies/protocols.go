@@ -21,6 +21,9 @@ func (e *Endpoint) checkProtocol(s *section) {
 	if e.Protocol == "" && e.impliesREST() {
 		e.Protocol = REST
 	}
+	if e.FollowRedirects && e.Protocol != REST {
+		s.peek("follow_redirects").fail("follow_redirects needs protocol rest", `add "access: read-only"`)
+	}
 	e.checkRuleSets(s)
 	switch e.Protocol {
 	case "":

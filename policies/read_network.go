@@ -213,6 +213,7 @@ func (e *Endpoint) readInspection(s *section) {
 		e.DenyRules = append(e.DenyRules, rule)
 	}
 	e.AllowEncodedSlash = s.get("allow_encoded_slash").flag()
+	e.FollowRedirects = s.get("follow_redirects").flag()
 }
 
 func (e *Endpoint) readCredentials(s *section) {

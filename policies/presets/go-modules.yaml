@@ -16,6 +16,8 @@ network_policies:
         protocol: rest
         enforcement: enforce
         access: read-only
+        # A proxy may keep its zips on a storage host.
+        follow_redirects: true
       - host: "${sumdb.host}"
         port: "${sumdb.port}"
         protocol: rest

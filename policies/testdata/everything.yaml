@@ -23,6 +23,7 @@ network_policies:
         protocol: rest
         enforcement: enforce
         allow_encoded_slash: true
+        follow_redirects: true
         request_body_credential_rewrite: true
         rules:
           - allow: {method: GET, path: "/a/**", query: {k: "v*", j: {any: [1, "true"]}}}

@@ -121,7 +121,10 @@ func (k challengeKeeper) RoundTrip(out *http.Request) (*http.Response, error) {
 	if err == nil && x.link.Proxy == nil && response.StatusCode == http.StatusProxyAuthRequired {
 		x.w.Header()["Proxy-Authenticate"] = response.Header["Proxy-Authenticate"]
 	}
-	return response, err
+	if err != nil {
+		return nil, err
+	}
+	return x.followRedirects(response)
 }
 
 // responseWriter sees each header before it is sent, those of 1xx responses

@@ -83,6 +83,9 @@ func (f *flushing) Read(p []byte) (int, error) {
 }
 
 func (x *exchange) unreachable(err error) {
+	if errors.Is(err, errAnswered) {
+		return
+	}
 	// Go quotes a malformed response, which could repeat the request.
 	reason := fmt.Sprintf("The request to %s failed: %.500s.", x.address(), x.filler.Sent.Text(err.Error()))
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {

@@ -55,7 +55,7 @@ type Link struct {
 	By             events.Process // who connected
 	// Gate is that of the command which connected. It is set if the policy lists servers, or has forbids.
 	Gate *gate.Gate
-	// Dial reaches the same host again, under the same address rules.
+	// Dial reaches a decision's host, under its address rules.
 	Dial func(context.Context, netrules.Decision) (*net.TCPConn, error)
 	// Loopback means that those connections never leave this machine.
 	Loopback bool

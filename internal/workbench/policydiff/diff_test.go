@@ -88,6 +88,7 @@ func widenings() []widening {
 		{"Endpoint.Enforcement", api(readOnly), api("protocol: rest, enforcement: audit, access: read-only"), "audited"},
 		{"Endpoint.Access", api(readOnly), api(enforced + "access: read-write"), "POST **"},
 		{"Endpoint.DenyRules", api(readOnly + "deny_rules: [{method: GET, path: /a}]"), api(readOnly), "without this deny rule"},
+		{"Endpoint.FollowRedirects", api(readOnly), api(readOnly + "follow_redirects: true"), "redirects"},
 		{"Endpoint.AllowEncodedSlash", api(readOnly), api(readOnly + "allow_encoded_slash: true"), "encoded slash"},
 		{"Endpoint.Rules AllowRule.Allow Rule.Method", rule(enforced, "method: HEAD, path: /a"), rule(enforced, "method: GET, path: /a"), "GET /a"},
 		{"Rule.Path", rule(enforced, `method: GET, path: "/a/*"`), rule(enforced, `method: GET, path: "/a/**"`), "/a/**"},

@@ -10,7 +10,19 @@ import (
 )
 
 // requests lists what the route may send that the other policy may refuse.
-func (r *route) requests() (changes []Change) {
+func (r *route) requests() []Change { return append(r.directRequests(), r.redirects()...) }
+
+// redirects lists the downloads from other hosts that only this route gets.
+func (r *route) redirects() []Change {
+	e := r.e
+	alsoFollows := func(o *endpoint) bool { return o.FollowRedirects && e.liesWithin(o) }
+	if !e.FollowRedirects || slices.ContainsFunc(r.sure, alsoFollows) {
+		return nil
+	}
+	return []Change{change(e.Source, "follow redirects to any public host from", r.address(), e.under())}
+}
+
+func (r *route) directRequests() (changes []Change) {
 	e := r.e
 	judges := filter(r.near.theirs, (*endpoint).judges)
 	sure := filter(r.sure, (*endpoint).judges)

@@ -94,6 +94,8 @@ func (r route) link(tool, upstream *net.TCPConn, via relay.Route) gateway.Link {
 		Dial: func(ctx context.Context, current netrules.Decision) (*net.TCPConn, error) {
 			again := r
 			again.decision = current
+			again.host = current.Connection().Host
+			again.port = current.Connection().Port
 			return again.dial(ctx)
 		},
 		Loopback: via.Proxy == nil && r.command.dialer.StaysLocal(r.decision),

@@ -134,19 +134,13 @@ func proposeEndpoints(c Connection, covering []*endpoint) []policies.Endpoint {
 func newEndpoint(c Connection) policies.Endpoint {
 	const httpPort, httpsPort = 80, 443
 	e := policies.Endpoint{Host: c.Host.text, Ports: []uint16{c.Port}}
-	if c.Port == httpPort || c.Port == httpsPort && !refusesInspection(c.Binary) {
+	isSSH := filepath.Base(c.Binary) == "ssh" // which some hosts serve on the HTTPS port
+	if c.Port == httpPort || c.Port == httpsPort && !isSSH {
 		e.Protocol = policies.REST
 		e.Enforcement = "enforce"
 		e.Access = "read-only"
 	}
 	return e
-}
-
-// refusesInspection knows the programs that would not work with request rules
-// on the HTTPS port: Java and apt do not trust a run's authority, and ssh is not HTTP.
-func refusesInspection(binary string) bool {
-	dir, name := filepath.Split(binary)
-	return name == "java" || name == "ssh" || dir == "/usr/lib/apt/methods/"
 }
 
 // fix returns a grant that allows c and no other host, port or binary.

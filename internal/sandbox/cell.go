@@ -44,7 +44,7 @@ func (s *Sandbox) newCell() (*cell, error) {
 	c := &cell{sandbox: s}
 	c.variant = syscalls.Variant{
 		Scoped:       s.files.ScopesSignals(),
-		SkipReads:    s.Plan.Policy.Watch != policies.WatchAll && s.files.KernelReads(),
+		SkipReads:    s.skipsReads(),
 		SharedDomain: s.lasting,
 	}
 	limits := s.Plan.Limits()
@@ -64,6 +64,11 @@ func (s *Sandbox) newCell() (*cell, error) {
 		c.group.Share()
 	}
 	return c, nil
+}
+
+// skipsReads reports whether opens for reading go straight to the kernel.
+func (s *Sandbox) skipsReads() bool {
+	return s.Plan.Policy.Watch != policies.WatchAll && s.files.KernelReads()
 }
 
 // confinement returns what the first process must enter. The caller closes its ruleset.

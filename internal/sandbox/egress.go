@@ -65,9 +65,13 @@ func (s *Sandbox) makeAuthority() error {
 		return pool
 	})
 	extra := append(authority.PEM(), private...)
+	all := slices.Concat(extra, system)
+	const bundle = ".sandboxd-bundle.pem"
 	err = errors.Join(
-		s.trust(plan.BundleVariables, ".sandboxd-bundle.pem", slices.Concat(extra, system)),
-		s.trust(plan.ExtraVariables, ".sandboxd-ca.pem", extra))
+		s.trust(plan.BundleVariables, bundle, all),
+		s.trust(plan.ExtraVariables, ".sandboxd-ca.pem", extra),
+		s.trustInApt(s.dirs.Home+"/"+bundle),
+		s.trustInJava(all))
 	if err != nil {
 		return fmt.Errorf("write the run's certificates: %w", err)
 	}

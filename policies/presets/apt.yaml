@@ -10,11 +10,8 @@ network_policies:
   apt:
     binaries: [{path: "${binary}"}]
     endpoints:
-      - host: "${mirror.http_host}"
+      - host: "${mirror.host}"
         port: "${mirror.port}"
         protocol: rest
         enforcement: enforce
         access: read-only
-      # apt would not trust the run's authority, so over TLS any request passes.
-      - host: "${mirror.https_host}"
-        port: "${mirror.port}"

@@ -60,6 +60,14 @@ func (a *Authority) PEM() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.certificate.Raw})
 }
 
+// AuthorityPEM returns the certificate of the gateway's authority, or nil if there is none.
+func (g *Gateway) AuthorityPEM() []byte {
+	if g == nil || g.Authority == nil {
+		return nil
+	}
+	return g.Authority.PEM()
+}
+
 // leaf returns a certificate for names and addresses.
 func (a *Authority) leaf(hosts ...string) (*tls.Certificate, error) {
 	a.mu.Lock()

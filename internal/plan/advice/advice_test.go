@@ -170,7 +170,8 @@ credentials: {TOKEN: {from_env: TOKEN, endpoints: ["keyed.test:443"]}}`)
 		{"/kit/curl", "github.com:443", true, "access: read-only"},
 		{"/kit/a,index=b", "index.test:443", true, "access: read-only"},
 		{"/kit/curl", "other.test:80", true, "access: read-only"},
-		{"/kit/java", "other.test:443", true, "port: 443"},
+		{"/kit/java", "other.test:443", true, "access: read-only"},
+		{"/kit/ssh", "other.test:443", true, "port: 443"},
 		{"/kit/psql", "localhost:5432", true, "port: 5432"},
 		{"/kit/curl", "keyed.test:443", false, "credential"},
 		{"/kit/curl", "localhost:2375", false, "Docker"},
@@ -189,7 +190,7 @@ credentials: {TOKEN: {from_env: TOKEN, endpoints: ["keyed.test:443"]}}`)
 		must(t, err)
 		d := after.Decide(c)
 		writes := d.DecideRequest(netrules.Request{Method: "PUT", Target: "/a"}).Passes()
-		inspectable := c.Port != 5432 && c.Binary != "/kit/java"
+		inspectable := c.Port != 5432 && c.Binary != "/kit/ssh"
 		c.Binary = "/kit/another"
 		if !d.Allowed || writes == inspectable || after.Decide(c).Allowed {
 			t.Errorf("%s: want the connection, no PUT if that can be told, and no other program from\n%s", tt.target, got.Grant.Fix())

@@ -90,7 +90,7 @@ func Start(config Config) (*Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
-	b.files, err = files.New(b.sandbox, files.Config{Rules: config.Files, Ledger: config.Ledger, Tmp: config.Tmp})
+	b.files, err = files.New(b.sandbox, files.Config{Rules: config.Files, Ledger: config.Ledger, Tmp: config.Tmp, Authority: config.Gateway.AuthorityPEM()})
 	if err != nil {
 		unix.Close(b.commands.changed)
 		return nil, fmt.Errorf("start the broker: %w", err)

@@ -47,13 +47,17 @@ func (c *Call) accounts(f *File) (int, error) {
 	}
 	// ssh refuses to run as a uid that has no account, as under run_as_user.
 	fmt.Fprintf(&out, "sandbox:x:%d:%d::%s:/bin/sh\n", c.sandbox.UID, c.sandbox.GID, home)
+	return c.standIn("passwd", []byte(out.String()))
+}
 
-	fd, err := c.CloseAtEnd(unix.MemfdCreate("passwd", unix.MFD_CLOEXEC))
+// standIn returns a file in memory, to hand over in place of the one that was opened.
+func (c *Call) standIn(name string, content []byte) (int, error) {
+	fd, err := c.CloseAtEnd(unix.MemfdCreate(name, unix.MFD_CLOEXEC))
 	if err == nil {
 		err = unix.Fchmod(fd, 0o444) // see Memfd
 	}
 	if err == nil {
-		_, err = unix.Pwrite(fd, []byte(out.String()), 0)
+		_, err = unix.Pwrite(fd, content, 0)
 	}
 	return fd, err
 }

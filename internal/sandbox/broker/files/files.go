@@ -18,6 +18,8 @@ type Config struct {
 	Rules  *fsrules.Rules
 	Ledger *scratch.Ledger
 	Tmp    *scratch.Tmp
+	// Authority is the certificate of the run's authority as PEM, if it has one.
+	Authority []byte
 }
 
 // Sandbox is what is known of one sandbox's files.

@@ -148,6 +148,9 @@ func (o *opening) openExisting(f *File) trap.Reply {
 	if f.Path == accountsFile && !o.writes() && ignoresHome(o.Binary()) {
 		return o.hand(o.accounts(f))
 	}
+	if store := o.javaStore(f); store != nil && !o.writes() {
+		return o.hand(o.standIn("cacerts", store))
+	}
 	if f.isDevice(ttyAuxMajor, ttyMinor) && o.command.streams.terminal != nil {
 		byKernel = false
 	}

@@ -28,7 +28,7 @@ func (o *opening) plainRead(dir int, name string) bool {
 		full = start + "/" + name
 	}
 	clean := path.Clean(full)
-	if paths.Within(clean, "/proc") || clean == accountsFile {
+	if paths.Within(clean, "/proc") || clean == accountsFile || o.sandbox.mayBeJavaStore(clean) {
 		return false
 	}
 	if d := o.sandbox.Rules.Decide(fsrules.Read, clean); !d.Allowed || !d.ByKernel {

@@ -93,8 +93,8 @@ func describePorts(endpoints []*endpoint) string {
 	}
 	slices.Sort(ports)
 	var words []string
-	for _, port := range slices.Compact(ports) {
-		words = append(words, strconv.Itoa(int(port)))
+	for _, r := range policies.Ports(slices.Compact(ports)).Ranges() {
+		words = append(words, r.String())
 	}
 	return enumerate(words)
 }

@@ -132,8 +132,9 @@ func (r *Rules) compileEndpoint(spec policies.Endpoint, owner *entry) (*endpoint
 	case len(spec.AllowedIPs) == 0:
 		err = errors.New("an endpoint needs a host or allowed_ips")
 	}
-	for _, port := range spec.Ports {
-		if e.refusesPort(port) {
+	for _, port := range glob.ControlPorts() {
+		inPassing := spec.Ports.Has(port-1) && spec.Ports.Has(port+1) // as part of a range
+		if spec.Ports.Has(port) && e.refusesPort(port) && !inPassing {
 			r.warnings = append(r.warnings, fmt.Sprintf("%s: port %d %s", spec.Source, port, controlPortReason))
 		}
 	}
@@ -195,7 +196,7 @@ func (e *endpoint) names(h Host) bool {
 }
 
 func (e *endpoint) matches(h Host, port uint16) bool {
-	if !slices.Contains(e.Ports, port) {
+	if !e.Ports.Has(port) {
 		return false
 	}
 	if e.Host == "" { // allowed_ips alone decides, once the host has been resolved

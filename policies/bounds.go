@@ -16,6 +16,8 @@ const (
 	maxCredentials   = 64   // after merging
 	maxProblems      = 100  // reported for one file
 
+	maxRangedPorts = 1 << 21 // in all the ranges of one file
+
 	maxRulesBytes     = 64 << 10 // of Cedar, after merging
 	maxGuardrails     = 64
 	maxGuardrailBytes = 16 << 10

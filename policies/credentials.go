@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -16,7 +15,7 @@ type Credential struct {
 	FromFile Path
 	// Provider is what an endpoint's credential_binding may call it, besides Name.
 	Provider  string
-	Endpoints []Endpoint // with only Host, one port and Path
+	Endpoints []Endpoint // with only Host, one port or range, and Path
 	Source    string     // "file:line"
 
 	at position
@@ -78,12 +77,12 @@ func readBinding(v value) Endpoint {
 	text := v.text()
 	address, path, scoped := strings.Cut(text, "/")
 	host, digits, _ := net.SplitHostPort(address)
-	port, err := strconv.ParseUint(digits, 10, 16)
-	if err != nil || port == 0 || host == "" {
+	ports, ok := parsePortRange(strings.TrimLeft(digits, "0"))
+	if !ok || host == "" {
 		v.failType("host:port, or host:port/path", `write "api.example.com:443", with no scheme`)
 		return Endpoint{}
 	}
-	e := Endpoint{Host: checkHost(v, host), Ports: []uint16{uint16(port)}, Source: v.at.source(), at: v.at}
+	e := Endpoint{Host: checkHost(v, host), Ports: portsIn(v.withinPortBudget(ports)), Source: v.at.source(), at: v.at}
 	if scoped {
 		e.Path = "/" + path
 		checkGlob(v, e.Path)
@@ -93,7 +92,8 @@ func readBinding(v value) Endpoint {
 }
 
 func (e *Endpoint) spellBinding() string {
-	return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Ports[0]))) + e.Path
+	ports := PortRange{e.Ports[0], e.Ports[len(e.Ports)-1]}
+	return net.JoinHostPort(e.Host, ports.String()) + e.Path
 }
 
 // checkCredentials compares the merged credentials with the merged endpoints.

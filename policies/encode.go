@@ -81,7 +81,7 @@ type document struct {
 		Allow []string `json:"allow,omitempty" yaml:"allow,omitempty"`
 	} `json:"syscalls,omitzero" yaml:"syscalls,omitempty"`
 	Sockets struct {
-		Listen []uint16 `json:"listen,omitempty" yaml:"listen,omitempty,flow"`
+		Listen Ports    `json:"listen,omitempty" yaml:"listen,omitempty,flow"`
 		Unix   []string `json:"unix,omitempty" yaml:"unix,omitempty"`
 	} `json:"sockets,omitzero" yaml:"sockets,omitempty"`
 	Watch       string `json:"watch" yaml:"watch"`

@@ -68,7 +68,7 @@ func (l *layer) addGrants(more *layer) {
 	l.Exec.Allow = unionPaths(l.Exec.Allow, more.Exec.Allow)
 	l.MCPShell = l.MCPShell || more.MCPShell
 	l.Syscalls.Allow = union(l.Syscalls.Allow, more.Syscalls.Allow...)
-	l.Sockets.Listen = union(l.Sockets.Listen, more.Sockets.Listen...)
+	l.Sockets.Listen = l.Sockets.Listen.union(more.Sockets.Listen)
 	l.Sockets.Unix = unionPaths(l.Sockets.Unix, more.Sockets.Unix)
 	l.Environment.Pass = union(l.Environment.Pass, more.Environment.Pass...)
 	if l.Environment.Set == nil {

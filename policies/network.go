@@ -33,7 +33,7 @@ const (
 // the policy file's words, and encode under its keys.
 type Endpoint struct {
 	Host        string      `json:"host,omitempty" yaml:"host,omitempty"` // lower case; empty matches any
-	Ports       []uint16    `json:"ports,omitempty" yaml:"ports,omitempty,flow"`
+	Ports       Ports       `json:"ports,omitempty" yaml:"ports,omitempty,flow"`
 	Path        string      `json:"path,omitempty" yaml:"path,omitempty"`
 	Protocol    Protocol    `json:"protocol,omitempty" yaml:"protocol,omitempty"`
 	TLS         string      `json:"tls,omitempty" yaml:"tls,omitempty"`

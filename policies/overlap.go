@@ -47,21 +47,6 @@ func checkOverlaps(entries []Entry) Problems {
 	return problems[:min(len(problems), maxProblems)]
 }
 
-// sharePort takes sorted lists.
-func sharePort(a, b []uint16) bool {
-	for len(a) > 0 && len(b) > 0 {
-		switch {
-		case a[0] == b[0]:
-			return true
-		case a[0] < b[0]:
-			a = a[1:]
-		default:
-			b = b[1:]
-		}
-	}
-	return false
-}
-
 // hostSet is the hosts that an endpoint matches.
 type hostSet struct {
 	host    string

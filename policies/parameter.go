@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -190,8 +189,8 @@ func (p Parameter) parse(text string) (filling, error) {
 			want = "one host name or address, with no scheme or port"
 		}
 	case "port":
-		if n, err := strconv.ParseUint(text, 10, 16); err != nil || n == 0 || text[0] == '0' {
-			want = "a port from 1 to 65535"
+		if _, ok := parsePortRange(text); !ok {
+			want = "a port from 1 to 65535, or a range such as 8000-8100"
 		}
 	case "repository":
 		const plain = "abcdefghijklmnopqrstuvwxyz0123456789._-*/"
@@ -283,7 +282,7 @@ func (p Parameter) substitute(n *yaml.Node, f filling) bool {
 		return !slices.ContainsFunc(n.Content, func(child *yaml.Node) bool { return !p.substitute(child, f) })
 	}
 	n.Style = 0
-	if p.Type == "port" || n.Value == "${"+p.Name+".port}" {
+	if p.Type == "port" && !strings.Contains(f[""], "-") || n.Value == "${"+p.Name+".port}" {
 		n.Tag = "!!int"
 	}
 	for part, text := range f {

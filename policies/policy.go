@@ -119,7 +119,7 @@ type Syscalls struct {
 
 // Sockets names what lies outside the sandbox's own sockets.
 type Sockets struct {
-	Listen []uint16 // ports reachable from other machines
+	Listen Ports // ports reachable from other machines
 	Unix   []Path
 }
 

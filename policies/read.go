@@ -323,13 +323,11 @@ func (l *layer) readSyscalls(s *section) {
 
 func (l *layer) readSockets(s *section) {
 	l.Sockets = Sockets{
-		Listen: collect(s.get("listen"), port),
+		Listen: readPortList(s.get("listen")),
 		Unix:   paths(s.get("unix"), literalPath),
 	}
 	s.close()
 }
-
-func port(v value) uint16 { return uint16(v.number(1, math.MaxUint16)) }
 
 func (l *layer) readReporting(watch, onViolation value) {
 	words := []string{WatchAll: "all", WatchWrites: "writes", WatchNone: "none"}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -156,22 +155,6 @@ func checkHost(v value, text string) string {
 		v.fail(fmt.Sprintf("host %.80q is not valid: %v", text, err), "give an ASCII name or an IP address, with no scheme, port or path")
 	}
 	return host
-}
-
-func readPorts(one, many value) []uint16 {
-	var ports []uint16
-	if one.given() {
-		ports = []uint16{port(one)}
-	}
-	list := collect(many, port)
-	if len(list) == 0 {
-		return ports
-	}
-	if len(ports) > 0 && !slices.Contains(list, ports[0]) {
-		one.warn("port has no effect beside ports", "move it into ports")
-	}
-	slices.Sort(list)
-	return list
 }
 
 func readRange(v value) string {

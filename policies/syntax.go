@@ -20,6 +20,8 @@ type decoder struct {
 	embedded bool // a preset of ours
 	errors   Problems
 	warnings Problems
+
+	rangedPorts int // how many its ranges have held so far
 }
 
 func (d *decoder) fail(at position, message, hint string) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -102,7 +103,8 @@ func IsLocalhostAlias(host string) bool {
 	return IsLocalHost(host) && (host == "127.0.0.1" || !strings.HasPrefix(host, "127."))
 }
 
-// IsControlPort reports whether etcd or Kubernetes listens on a port.
-func IsControlPort(port uint16) bool {
-	return port == 2379 || port == 2380 || port == 6443 || port == 10250 || port == 10255
-}
+// ControlPorts returns the ports that etcd and Kubernetes listen on, in order.
+func ControlPorts() []uint16 { return []uint16{2379, 2380, 6443, 10250, 10255} }
+
+// IsControlPort reports whether a port is one of ControlPorts.
+func IsControlPort(port uint16) bool { return slices.Contains(ControlPorts(), port) }

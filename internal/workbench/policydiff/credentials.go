@@ -36,6 +36,7 @@ func (s *side) bindings(c *policies.Credential) (all []binding) {
 }
 
 func credentials(a, b *side) (changes []Change) {
+	cuts := cutsOf(a, b)
 	theirs := map[string][]binding{}
 	for i := range b.Credentials {
 		secret := b.secret(&b.Credentials[i])
@@ -45,10 +46,10 @@ func credentials(a, b *side) (changes []Change) {
 		c := &a.Credentials[i]
 		others := theirs[a.secret(c)]
 		for _, mine := range a.bindings(c) {
-			for _, port := range mine.Ports {
-				if !a.globs.bound(others, mine, port) {
+			for _, ports := range cuts.split(mine.Ports) {
+				if !a.globs.bound(others, mine, ports.First) {
 					changes = append(changes, change(mine.Source, "send", c.Name, "from", cmp.Or(c.FromFile.Text, "$"+c.FromEnv),
-						"to", address(mine.Host, port)+mine.Path))
+						"to", address(mine.Host, ports)+mine.Path))
 				}
 			}
 		}
@@ -61,7 +62,7 @@ func (g globs) bound(others []binding, mine binding, port uint16) bool {
 	forBinary := func(binary string) bool {
 		return every(expandBraces(cmp.Or(mine.Path, "/**")), func(path string) bool {
 			return slices.ContainsFunc(others, func(o binding) bool {
-				return o.covers(&mine.hosts) && slices.Contains(o.Ports, port) &&
+				return o.covers(&mine.hosts) && o.Ports.Has(port) &&
 					(o.Path == "" || g.covered('/', path, o.Path)) && (o.callers == nil || o.callers.include(binary))
 			})
 		})

@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sandboxd/sandboxd/fsrules"
@@ -69,7 +68,6 @@ func (c *callers) include(pattern string) bool {
 }
 
 func (s *side) placeEndpoints() {
-	s.byPort = map[uint16][]*endpoint{}
 	for _, entry := range s.Network {
 		callers := s.placeCallers(entry.Binaries)
 		sorted, _ := json.Marshal(slices.Sorted(slices.Values(callers.patterns))) // strings always encode
@@ -89,9 +87,6 @@ func (s *side) placeEndpoints() {
 			text, _ := json.Marshal(portless) // so does plain data
 			e.digest = sha256.Sum256(append(text, sorted...))
 			s.endpoints = append(s.endpoints, e)
-			for _, port := range spec.Ports {
-				s.byPort[port] = append(s.byPort[port], e)
-			}
 		}
 	}
 }
@@ -185,6 +180,6 @@ func (h *hosts) overlaps(other *hosts) bool {
 	return strings.HasSuffix(h.ending, other.ending) || strings.HasSuffix(other.ending, h.ending)
 }
 
-func address(host string, port uint16) string {
-	return net.JoinHostPort(cmp.Or(host, "*"), strconv.Itoa(int(port)))
+func address(host string, ports policies.PortRange) string {
+	return net.JoinHostPort(cmp.Or(host, "*"), ports.String())
 }

@@ -14,9 +14,9 @@ import (
 // endpoint for another binary cannot be counted on to grant anything, but it
 // may restrict. Hence the two sets in a route: sure and near.
 
-// destination is the endpoints of each policy that may match some hosts on one port.
+// destination is the endpoints of each policy that may match some hosts on some ports.
 type destination struct {
-	port         uint16
+	ports        policies.PortRange // which both policies treat alike
 	mine, theirs []*endpoint
 	unchanged    bool
 }
@@ -49,12 +49,13 @@ type endpointKey struct {
 
 func network(a, b *side) (changes []Change) {
 	c := &comparison{a, b, map[destinationKey]*destination{}, map[endpointKey][]policies.Rule{}}
+	cuts := cutsOf(a, b)
 	for _, e := range a.endpoints {
 		// One line serves for all the binaries that gain the same thing.
 		var gains []Change
 		gainers := map[Change][]string{}
-		for _, port := range e.Ports {
-			near := c.destination(e, port)
+		for _, ports := range cuts.split(e.Ports) {
+			near := c.destination(e, ports)
 			if near.unchanged {
 				continue
 			}
@@ -73,15 +74,15 @@ func network(a, b *side) (changes []Change) {
 	return changes
 }
 
-func (c *comparison) destination(e *endpoint, port uint16) *destination {
-	key := destinationKey{e.name, port}
+func (c *comparison) destination(e *endpoint, ports policies.PortRange) *destination {
+	key := destinationKey{e.name, ports.First}
 	if d, ok := c.destinations[key]; ok {
 		return d
 	}
 	near := func(s *side) (found []*endpoint, digests map[[sha256.Size]byte]int) {
 		digests = map[[sha256.Size]byte]int{}
-		for _, other := range s.byPort[port] {
-			if other.overlaps(&e.hosts) {
+		for _, other := range s.endpoints {
+			if other.Ports.Has(ports.First) && other.overlaps(&e.hosts) {
 				found = append(found, other)
 				digests[other.digest]++
 			}
@@ -90,7 +91,7 @@ func (c *comparison) destination(e *endpoint, port uint16) *destination {
 	}
 	mine, myDigests := near(c.a)
 	theirs, theirDigests := near(c.b)
-	c.destinations[key] = &destination{port, mine, theirs, maps.Equal(myDigests, theirDigests)}
+	c.destinations[key] = &destination{ports, mine, theirs, maps.Equal(myDigests, theirDigests)}
 	return c.destinations[key]
 }
 
@@ -108,11 +109,11 @@ func filter(endpoints []*endpoint, keep func(*endpoint) bool) (kept []*endpoint)
 	return kept
 }
 
-func (r *route) address() string { return address(r.e.Host, r.near.port) }
+func (r *route) address() string { return address(r.e.Host, r.near.ports) }
 
 func (r *route) gains() (changes []Change) {
 	e := r.e
-	port := r.near.port
+	port := r.near.ports.First
 	opens := func(other *endpoint) bool { return other.opens(port) }
 	open := filter(r.sure, opens)
 	switch {

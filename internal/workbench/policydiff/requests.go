@@ -133,7 +133,7 @@ func (r *route) denies(o *endpoint, d policies.Rule) func(*endpoint) bool {
 // droppedFrom returns the deny rules of o that are not kept for all its hosts
 // and binaries. Working that out once spares each route most of its search.
 func (r *route) droppedFrom(o *endpoint) []policies.Rule {
-	key := endpointKey{o, r.near.port}
+	key := endpointKey{o, r.near.ports.First}
 	dropped, ok := r.dropped[key]
 	if ok || len(o.deny) == 0 {
 		return dropped

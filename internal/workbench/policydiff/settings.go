@@ -44,10 +44,9 @@ func syscalls(a, b *side) (changes []Change) {
 }
 
 func sockets(a, b *side) (changes []Change) {
-	for _, port := range a.Sockets.Listen {
-		if text := strconv.Itoa(int(port)); !slices.Contains(b.Sockets.Listen, port) {
-			changes = append(changes, change(a.at("sockets", "listen", text), "accept other machines on port", text))
-		}
+	gained := slices.DeleteFunc(slices.Clone(a.Sockets.Listen), b.Sockets.Listen.Has)
+	for _, ports := range gained.Ranges() {
+		changes = append(changes, change(a.at("sockets", "listen", ports.String()), "accept other machines on port", ports.String()))
 	}
 	theirs := map[string]bool{}
 	for _, socket := range b.Sockets.Unix {

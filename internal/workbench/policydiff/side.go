@@ -21,7 +21,6 @@ type side struct {
 	files               *fsrules.Outline
 	exceptions          []exception
 	endpoints           []*endpoint
-	byPort              map[uint16][]*endpoint
 	globs               globs
 	cedar               cedarRules
 	document            func() *yaml.Node

@@ -99,6 +99,8 @@ func (r *Rules) decideByPolicy(c change) Decision {
 	}
 	g := c.cover
 	switch {
+	case g.top == "" && c.op == Read:
+		return r.decideUpwards(c.path)
 	case g.top == "":
 		return Decision{cause: notGranted}
 	case g.level == None: // our state

@@ -122,6 +122,9 @@ func (m *model) addException(e exception, base resolution) {
 		takesFrom = Public
 	}
 	if !m.forAnyHost && !m.reaches(e.base, takesFrom) {
+		if e.effect == hidden {
+			m.hiddenElsewhere = append(m.hiddenElsewhere, e)
+		}
 		return
 	}
 	m.exceptions = append(m.exceptions, e)

@@ -14,7 +14,9 @@ import (
 
 // KernelReads reports whether the broker has no read to add or take away,
 // /dev/shm apart.
-func (r *Rules) KernelReads() bool {
+func (r *Rules) KernelReads() bool { return !r.upwards.enabled && r.kernelReadsGrants() }
+
+func (r *Rules) kernelReadsGrants() bool {
 	for p, g := range r.grants {
 		if g.level == None {
 			continue

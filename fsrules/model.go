@@ -45,6 +45,8 @@ type model struct {
 	grants     map[string]grant
 	exceptions []exception
 	lifts      []pattern // protect.except
+	// hiddenElsewhere are the hidden exceptions that take nothing from a grant.
+	hiddenElsewhere []exception
 	// everWritable is where any run under the policy may write, however narrow this one is.
 	everWritable []string
 

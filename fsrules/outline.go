@@ -54,7 +54,9 @@ func (o *Outline) SurelyCovering(p string) Grant {
 }
 
 // Reaches reports whether anything at or beneath p has the level.
-func (o *Outline) Reaches(p string, level Level) bool { return o.reaches(p, level) }
+func (o *Outline) Reaches(p string, level Level) bool {
+	return o.reaches(p, level) || level <= Readable && o.reachesUpwards(p)
+}
 
 // Protects reports whether a protection keeps p from being changed.
 func (o *Outline) Protects(p string) bool { return o.excepted(p, readOnly) != nil }

@@ -223,7 +223,7 @@ func TestFixAllowsTheOperation(t *testing.T) {
 	}{
 		{plain, Read, "@/out/f", true}, {plain, Exec, "@/out/f", true}, {plain, Write, "@/ro/f", true},
 		{plain, Metadata, "@/ro/f", true}, {plain, Create, "@/out/new", true}, {plain, Delete, "@/ro/f", true},
-		{plain, Read, "@/out/a*[b]{c}:#'\"é", true}, {plain, Read, "/", false}, {plain, Create, "/new", true},
+		{plain, Read, "@/out/a*[b]{c}:#'\"é", true}, {plain, Metadata, "/", false}, {plain, Create, "/new", true},
 		{nested, Write, "@/w/ro/f", true}, {nested, Create, "@/w/ro/new", true},
 		{nested, Rename, "@/w/ro", true}, {nested, Create, "@/w/later", true}, {nested, Delete, "@/ro/f", true},
 		{listed, Exec, "@/ro/bin/cat", true}, {listed, Exec, "@/out/f", true}, {listed, Exec, "@/out/a*[b]{c}:#'\"é", true},

@@ -16,6 +16,8 @@ func (d Decision) Reason() string {
 	switch {
 	case d.cause == owned:
 		return fmt.Sprintf("%q is the sandbox's own, so every tool has %s access to it.", d.path, d.op)
+	case d.Allowed && d.Rule == upwardsSource:
+		return fmt.Sprintf("%q is among what tools look for above the workdir, so it is readable with the workdir.", d.path)
 	case d.Allowed:
 		return fmt.Sprintf("%s grants %s access to %q.", d.Rule, d.op, d.path)
 	case d.cause == concealed && own:

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/internal/base/gitconfig"
+	"github.com/sandboxd/sandboxd/internal/base/paths"
 )
 
 // The user's own git runs what a repository's hooks and configuration name,
@@ -123,7 +124,7 @@ func (r *Rules) guardDotGit(c change) guard {
 		return guard{danger: gitPointer}
 	case c.op == Rename && typeAt(c.path) == unix.S_IFDIR:
 		// Under another name, what it holds could be edited and then put back.
-		if parent(c.path) == r.workdir || !runsNothing(c.path, wholeRepository) {
+		if paths.Within(r.workdir, parent(c.path)) || !runsNothing(c.path, wholeRepository) {
 			return guard{danger: gitDirectory}
 		}
 	}

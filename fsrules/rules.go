@@ -36,6 +36,7 @@ type Rules struct {
 	model
 	programs    programs
 	namedPlaces namedPlaces
+	upwards     upwards
 	mayTrace    bool              // syscalls.allow has ptrace
 	kernel      map[string]uint64 // Landlock rights by path
 	ruleInodes  map[string]inode  // what those paths led to when the ruleset was built
@@ -58,6 +59,7 @@ func Compile(p *policies.Policy, host Host) (*Rules, error) {
 		return nil, err
 	}
 	r.addBaseline()
+	r.addUpwards(p)
 	if err := r.addExceptions(p); err != nil {
 		return nil, err
 	}
@@ -69,6 +71,7 @@ func Compile(p *policies.Policy, host Host) (*Rules, error) {
 	}
 	r.narrow(p.Within)
 	r.planKernel()
+	r.keepReadsInKernel(p.Watch)
 
 	gap := r.ioctlGap()
 	if gap != "" && p.Landlock.HardRequirement {

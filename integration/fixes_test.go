@@ -11,10 +11,10 @@ func TestFixesNeverOfferSecretsOrWhatRunsLater(t *testing.T) {
 	eachUser(t, func(b *box) {
 		key, rc := b.write(b.home+"/.ssh/id_ed25519", "key"), b.write(b.home+"/.bashrc", "")
 		odd := b.write(b.outside+"/${odd}", "odd")
-		r := b.sh("cat %s; echo x >>%s; ls %s %s; mkdir %[3]s/.config; cat '%[5]s'", key, rc, b.home, b.dir, odd).prints("")
+		r := b.sh("cat %s; echo x >>%s; ls %s; mkdir %[3]s/.config; cat '%[4]s'", key, rc, b.home, odd).prints("")
 		for _, c := range []struct{ operation, target, why string }{
 			{"read", key, "keys or credentials"}, {"write", rc, "start-up file"}, {"read", b.home, "home directory"},
-			{"read", b.dir, "home directory"}, {"create", b.home + "/.config", "settings"},
+			{"create", b.home + "/.config", "settings"},
 		} {
 			v := r.blocked("file", c.operation, c.target)
 			b.mentions(v.Reason, "No fix is offered", c.why)

@@ -123,7 +123,7 @@ type Sockets struct {
 	Unix   []Path
 }
 
-// Watch says which file denials are recorded. It never changes what is enforced.
+// Watch says which file denials are recorded. It never widens what is allowed.
 type Watch int
 
 // The values of watch, from the most recorded to the least.

@@ -10,40 +10,97 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/base/gitconfig"
 	"github.com/sandboxd/sandboxd/internal/base/paths"
 )
 
-// mainGitDir returns the repository's directory if workdir is a linked
-// worktree, and otherwise "". An earlier tool may have written the .git file,
-// so it counts only if the repository names this worktree in return.
-func mainGitDir(workdir string) string {
+// mainGitDir returns the directory of the repository that workdir belongs to, if
+// that lies outside it, and otherwise "".
+func mainGitDir(workdir, home string) string {
 	workdir = fsrules.Resolve(workdir)
-	link := workdir + "/.git"
+	home = fsrules.Resolve(home)
+	for top := workdir; top != "/"; top = filepath.Dir(top) {
+		isAbove := top != workdir
+		// A repository of dotfiles is not that of every project in the home directory.
+		if isAbove && (paths.Within(home, top) || isOpenToAll(top)) {
+			return ""
+		}
+		var stat unix.Stat_t
+		if unix.Lstat(top+"/.git", &stat) != nil {
+			continue
+		}
+		if stat.Mode&unix.S_IFMT == unix.S_IFREG {
+			return cmp.Or(repositoryOfWorktree(top), repositoryOfSubmodule(top))
+		}
+		if isAbove && stat.Mode&unix.S_IFMT == unix.S_IFDIR && isRepository(top+"/.git") {
+			return top + "/.git"
+		}
+		return ""
+	}
+	return ""
+}
+
+// isOpenToAll reports whether dir is one such as /tmp, where anyone can plant a .git.
+func isOpenToAll(dir string) bool {
+	const stickyAndWritable = unix.S_ISVTX | unix.S_IWOTH
+	var stat unix.Stat_t
+	return unix.Stat(dir, &stat) != nil || stat.Mode&stickyAndWritable == stickyAndWritable
+}
+
+func isRepository(dir string) bool {
+	return unix.Access(dir+"/HEAD", unix.F_OK) == nil && unix.Access(dir+"/objects/.", unix.F_OK) == nil
+}
+
+// repositoryOfSubmodule returns the repository of a submodule's checkout, or "".
+// As for a worktree, the repository must name the checkout in return.
+func repositoryOfSubmodule(top string) string {
+	own := pathInFile(top+"/.git", "gitdir: ")
+	if own == "" || paths.Within(own, top) || !isRepository(own) {
+		return ""
+	}
+	for _, tree := range gitconfig.WorkTrees(readRegular(own+"/config", gitconfig.MaxBytes)) {
+		if filepath.Join(own, tree) == top {
+			return own
+		}
+	}
+	return ""
+}
+
+// repositoryOfWorktree returns the main repository of a linked worktree, or "".
+// An earlier tool may have written the .git file, so it counts only if the
+// repository names this worktree in return.
+func repositoryOfWorktree(top string) string {
+	link := top + "/.git"
 	own := pathInFile(link, "gitdir: ")
-	if paths.Within(own, workdir) {
+	if paths.Within(own, top) {
 		return "" // the tool could have written both halves
 	}
 	main := filepath.Dir(filepath.Dir(own))
-	if own == "" || filepath.Base(filepath.Dir(own)) != "worktrees" || pathInFile(own+"/gitdir", "") != link ||
-		unix.Access(main+"/HEAD", unix.F_OK) != nil || unix.Access(main+"/objects/.", unix.F_OK) != nil {
+	if own == "" || filepath.Base(filepath.Dir(own)) != "worktrees" || pathInFile(own+"/gitdir", "") != link || !isRepository(main) {
 		return ""
 	}
 	return main
 }
 
-// pathInFile reads one of git's files that hold a path, and resolves it.
-func pathInFile(name, prefix string) string {
+// readRegular returns the start of a regular file, or nothing.
+func readRegular(name string, limit int64) []byte {
 	file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0) // it may be a FIFO
 	if err != nil {
-		return ""
+		return nil
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return ""
+		return nil
 	}
-	text, _ := io.ReadAll(io.LimitReader(file, unix.PathMax))
+	text, _ := io.ReadAll(io.LimitReader(file, limit))
+	return text
+}
+
+// pathInFile reads one of git's files that hold a path, and resolves it.
+func pathInFile(name, prefix string) string {
+	text := readRegular(name, unix.PathMax)
 	path, ok := strings.CutPrefix(strings.TrimRight(string(text), "\r\n"), prefix)
-	if !ok {
+	if !ok || path == "" {
 		return ""
 	}
 	if !filepath.IsAbs(path) {
@@ -62,7 +119,7 @@ func RepositoryConfig(dir string) string {
 		if info.IsDir() {
 			return dir + "/.git/config"
 		}
-		return cmp.Or(mainGitDir(dir), pathInFile(dir+"/.git", "gitdir: "), dir+"/.git") + "/config"
+		return cmp.Or(repositoryOfWorktree(fsrules.Resolve(dir)), pathInFile(dir+"/.git", "gitdir: "), dir+"/.git") + "/config"
 	}
 	return ""
 }

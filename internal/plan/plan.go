@@ -148,7 +148,7 @@ func (p *Plan) Bind(places Places) error {
 	p.Bound = p.Policy.Bind(policies.Places{
 		Workdir:    p.Host.Workdir,
 		Cache:      sync.OnceValue(findCache),
-		MainGitDir: sync.OnceValue(func() string { return mainGitDir(p.Host.Workdir) }),
+		MainGitDir: sync.OnceValue(func() string { return mainGitDir(p.Host.Workdir, p.Host.Home) }),
 	})
 	if cacheErr != nil {
 		return fmt.Errorf("make the cache directory: %w", cacheErr)

@@ -1,9 +1,9 @@
-# Git works in a linked worktree too. Every policy protects the hooks and
-# configuration of a repository, the main one's among them.
+# Git works in a subdirectory, a linked worktree or a submodule too. Every policy
+# protects the hooks and configuration of a repository, the main one's among them.
 preset:
   name: git
   kind: protection
-  description: Git works in a linked worktree too, with hooks and configuration protected
+  description: Git works in a subdirectory or a linked worktree too, with hooks and configuration protected
 filesystem_policy:
   read_write: ["${main_git_dir}"]
 protect:

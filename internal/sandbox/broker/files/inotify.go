@@ -118,7 +118,7 @@ func (c *Call) InotifyWatch(fd int, arg PathArgument, mask uint32) trap.Reply {
 	if err != nil {
 		return c.Unresolved(fsrules.Read, err)
 	}
-	if d := c.judge(fsrules.Read, &f); !d.Allowed {
+	if d := c.judge(fsrules.Read, &f).ForWatching(); !d.Allowed {
 		d.ByKernel = false
 		return c.Deny(d, fsrules.Read, &f, f.Permits(unix.R_OK))
 	}

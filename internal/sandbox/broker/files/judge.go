@@ -110,6 +110,10 @@ func routine(op fsrules.Op, target string) bool {
 	if strings.HasPrefix(target, "/tmp/hsperfdata_") {
 		return true
 	}
+	// Vite tries the nearest node_modules first, and then the project itself.
+	if op == fsrules.Create && strings.HasSuffix(target, "/node_modules/.vite-temp") {
+		return true
+	}
 	if op != fsrules.Read {
 		// Python caches bytecode beside any module that it imports.
 		return op == fsrules.Create && (path.Base(target) == "__pycache__" || path.Base(path.Dir(target)) == "__pycache__")

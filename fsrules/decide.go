@@ -7,11 +7,11 @@ import (
 )
 
 // Decide judges one operation. Create is that of a regular file.
-func (r *Rules) Decide(op Op, p string) Decision { return r.decideFully(op, p, RegularFile) }
+func (r *Rules) Decide(op Op, p string) Decision { return r.decideFully(change{op: op, path: p}) }
 
 // DecideNew judges giving the name p to a file of some type.
 func (r *Rules) DecideNew(p string, holds FileType) Decision {
-	d := r.decideFully(Create, p, holds)
+	d := r.decideFully(change{op: Create, path: p, holds: holds})
 	if holds != Symlink {
 		return d
 	}
@@ -26,7 +26,7 @@ func (r *Rules) DecideNew(p string, holds FileType) Decision {
 	// A link where an exception expects a directory would lead the protected
 	// names somewhere unprotected.
 	if e := r.leadsTo(p); e != nil {
-		return Decision{Rule: e.source, op: Create, path: p, cause: inTheWay}
+		return e.refusal(Create, p, inTheWay)
 	}
 	// A link in the place of a granted path would steer the next run's grant.
 	// In a writable directory, that run sees that a tool could have made it.
@@ -38,12 +38,14 @@ func (r *Rules) DecideNew(p string, holds FileType) Decision {
 }
 
 // decideFully asks the policy, and then works out what the kernel would say.
-func (r *Rules) decideFully(op Op, p string, holds FileType) Decision {
+func (r *Rules) decideFully(asked change) Decision {
+	op, p := asked.op, asked.path
 	c := r.covering(p)
-	d := r.decideByPolicy(change{op: op, path: p, holds: holds, cover: c})
+	asked.cover = c
+	d := r.decideByPolicy(asked)
 	d.op = op
 	d.path = p
-	d.holds = holds
+	d.holds = asked.holds
 	d = d.withTmpEntry(c)
 
 	kernelAllows := r.kernelGrants(op, p, c)
@@ -94,7 +96,7 @@ func (r *Rules) lacking(d Decision, c cover) lacks {
 }
 
 func (r *Rules) decideByPolicy(c change) Decision {
-	if e := r.excepted(c.path, hidden); e != nil {
+	if e := r.exceptedFile(c.path, hidden, c.harmless); e != nil {
 		return e.refusal(c.op, c.path, concealed)
 	}
 	g := c.cover
@@ -116,7 +118,7 @@ func (r *Rules) decideByPolicy(c change) Decision {
 }
 
 func (r *Rules) decideChange(c change) Decision {
-	if e := r.excepted(c.path, readOnly); e != nil {
+	if e := r.exceptedFile(c.path, readOnly, c.harmless); e != nil {
 		return e.refusal(c.op, c.path, protected)
 	}
 	if c.op.changesName() && c.path == c.cover.top && c.cover.level == Writable && !c.cover.replaceable {

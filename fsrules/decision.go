@@ -45,6 +45,8 @@ type Decision struct {
 	lacks  lacks
 	// liftable means that protect.except can let the path through.
 	liftable bool
+	// guessed means that a preset takes the path for a secret's. See ForHarmless.
+	guessed bool
 	// byMode means that it was allowed for the permissions of what has the name.
 	byMode bool
 }
@@ -103,5 +105,5 @@ func (c cause) wantsGrant() bool {
 
 // refusal is the decision that an exception makes.
 func (e *exception) refusal(op Op, p string, why cause) Decision {
-	return Decision{Rule: e.source, op: op, path: p, cause: why, liftable: e.liftable}
+	return Decision{Rule: e.source, op: op, path: p, cause: why, liftable: e.liftable, guessed: e.guess && why == concealed}
 }

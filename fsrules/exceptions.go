@@ -28,6 +28,7 @@ type exception struct {
 	source   string
 	listed   policies.Path // the policy's item that it stands for, if there is one
 	liftable bool          // it is a preset's, so protect.except overrides it
+	guess    bool          // it knows a secret only by its name; see ForHarmless
 }
 
 // addExceptions adds all that it can, even if it returns a reason why no run may start.
@@ -79,6 +80,7 @@ func (m *model) addProtected(entries []policies.Path, effect effect) error {
 		problems = append(problems, err)
 		for _, p := range patterns {
 			e := exception{pattern: p, effect: effect, source: entry.Source, listed: entry, liftable: entry.Optional}
+			e.guess = m.isGuess(e)
 			base := resolve(p.base)
 			m.addException(e, base)
 			m.addLinkTarget(e, base.path)
@@ -131,6 +133,9 @@ func (m *model) addException(e exception, base resolution) {
 	if e.effect == hidden {
 		m.hidesFiles = true
 	}
+	if e.guess {
+		m.compileDependencies()
+	}
 	if len(e.segments) > 0 {
 		m.hasWildcards = true
 	}
@@ -147,9 +152,17 @@ func (m *model) pin(source string, found resolution) {
 
 // excepted returns an exception of at least the given effect that covers p.
 func (m *model) excepted(p string, atLeast effect) *exception {
+	return m.exceptedFile(p, atLeast, false)
+}
+
+// exceptedFile is excepted, but passes over the guesses if the file is harmless.
+func (m *model) exceptedFile(p string, atLeast effect, harmless bool) *exception {
 	for i := range m.exceptions {
 		e := &m.exceptions[i]
 		if e.effect < atLeast || !e.matches(p) {
+			continue
+		}
+		if e.guess && harmless || m.spares(e, p) {
 			continue
 		}
 		if !e.liftable || !m.lifted(p) {
@@ -176,7 +189,7 @@ func (m *model) leadsTo(p string) *exception {
 	for i := range m.exceptions {
 		e := &m.exceptions[i]
 		begun := e.walk(p)&^e.start() != 0
-		if begun || withinFold(e.base, p) {
+		if begun && !m.spares(e, p) || withinFold(e.base, p) {
 			return e
 		}
 	}

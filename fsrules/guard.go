@@ -61,6 +61,8 @@ type change struct {
 	path  string
 	holds FileType // for Create
 	cover cover
+	// harmless means that the file is no secret, whatever its name suggests.
+	harmless bool
 }
 
 // guard is what the default protections say of a change. The zero value has no

@@ -47,6 +47,8 @@ type model struct {
 	lifts      []pattern // protect.except
 	// hiddenElsewhere are the hidden exceptions that take nothing from a grant.
 	hiddenElsewhere []exception
+	// dependencies is where no rule guesses. It is nil if none does anywhere.
+	dependencies []pattern
 	// everWritable is where any run under the policy may write, however narrow this one is.
 	everWritable []string
 

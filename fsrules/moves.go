@@ -22,6 +22,9 @@ func (r *Rules) DecideTreeMove(from, to string) (d Decision, mayCopy bool) {
 	if e, coversLess := r.changedBy(from, to); e != nil {
 		return e.refusal(Rename, from, inTheWay), !coversLess || !r.holdsExcepted(from)
 	}
+	if r.changesDependencies(from, to) {
+		return Decision{Rule: defaultSource, op: Rename, path: from, cause: inTheWay, liftable: true}, !r.holdsExcepted(from)
+	}
 	if r.changesLifted(from, to) || r.mustCopyTree(from, to) {
 		return Decision{Rule: defaultSource, op: Rename, path: from, cause: inTheWay}, true
 	}
@@ -37,7 +40,7 @@ func (r *Rules) holdsExcepted(dir string) bool {
 	budget := maxMovedEntries
 	err := filepath.WalkDir(dir, func(p string, _ fs.DirEntry, err error) error {
 		budget--
-		if budget < 0 || r.excepted(p, readOnly) != nil {
+		if budget < 0 || r.excepted(p, readOnly) != nil && !r.isHarmlessNow(p) {
 			return fs.ErrPermission
 		}
 		return err
@@ -48,10 +51,16 @@ func (r *Rules) holdsExcepted(dir string) bool {
 // changedBy returns an exception that would cover less, or else more, of a
 // directory's contents after it moved.
 func (m *model) changedBy(from, to string) (changed *exception, coversLess bool) {
+	fromSpared := m.isDependency(from)
+	toSpared := m.isDependency(to)
 	for i := range m.exceptions {
 		e := &m.exceptions[i]
 		before := e.walk(from)
 		after := e.walk(to)
+		if e.guess && (fromSpared || toSpared) {
+			before = m.reach(e, from)
+			after = m.reach(e, to)
+		}
 		if withinFold(e.base, from) || before&^after != 0 {
 			return e, true
 		}

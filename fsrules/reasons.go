@@ -41,7 +41,7 @@ func (d Decision) Reason() string {
 	case d.cause == protected:
 		return fmt.Sprintf("%q is kept read-only by protect.read_only at %s%s.", d.path, d.Rule, d.howToLift())
 	case d.cause == inTheWay:
-		return fmt.Sprintf("Moving or replacing %q could get round a path that %s protects.", d.path, d.Rule)
+		return fmt.Sprintf("Moving or replacing %q could get round a path that %s protects%s.", d.path, d.Rule, d.howToLift())
 	case d.cause == notPublic && d.op == Exec:
 		return fmt.Sprintf("%q is granted by %s in a way that lets no program run from it; list it in read_only.", d.path, d.Rule)
 	case d.cause == notPublic:

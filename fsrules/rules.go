@@ -29,6 +29,7 @@ type Host struct {
 	Guarded  []string   // never writable, whatever the policy says
 	State    string     // out of reach, apart from Private
 	Tmp      TmpEntries // nil if the workdir has no entries in /tmp, and can make none
+	Own      OwnFiles   // nil if no tool has written any
 }
 
 // Rules is a compiled policy. It is safe for concurrent use.
@@ -37,6 +38,7 @@ type Rules struct {
 	programs    programs
 	namedPlaces namedPlaces
 	upwards     upwards
+	tracked     trackedFiles
 	mayTrace    bool              // syscalls.allow has ptrace
 	kernel      map[string]uint64 // Landlock rights by path
 	ruleInodes  map[string]inode  // what those paths led to when the ruleset was built

@@ -205,7 +205,8 @@ func TestHookKeepsSearchesOutOfHiddenFiles(t *testing.T) {
 			j.refuses("grep_search", toolInput{"pattern": "needle", "dir_path": "src", "include_pattern": filter}, "read", b.work+"/src/.env")
 		}
 		j.allows("grep_search", toolInput{"pattern": "needle", "dir_path": "src", "include_pattern": "**/*.{go,md}"})
-		j.refuses("list_directory", toolInput{"dir_path": ".ssh"}, "read", b.work+"/.ssh")
+		j.allows("list_directory", toolInput{"dir_path": ".ssh"})
+		j.refuses("list_directory", toolInput{"dir_path": "out"}, "read", b.outside)
 		if answer := j.allows("glob", toolInput{"pattern": "*"}); answer.Output.ToolInput["dir_path"] != b.work {
 			b.Errorf("want the search kept to the workdir, got %+v", answer)
 		}

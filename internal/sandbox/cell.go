@@ -127,6 +127,7 @@ func (c *cell) enforce(members broker.Members) error {
 		Dialer:       relay.Dialer{Pins: s.Plan.Pins, Proxy: relay.ProxyFromEnvironment},
 		Ledger:       s.dirs.Ledger,
 		Tmp:          s.tmp,
+		Own:          s.own,
 		Failed:       c.fail,
 	})
 	c.broker = started

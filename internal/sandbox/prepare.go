@@ -22,6 +22,7 @@ type Prepared struct {
 	Call gate.Attempt
 
 	tmp *scratch.Tmp
+	own *scratch.OwnFiles
 }
 
 // refusal is an action that the tool policy stopped before the tool ran.
@@ -99,6 +100,8 @@ func (p *Prepared) bind(access access) error {
 	user := p.Plan.User
 	workspace := scratch.Workspace{State: state, Workdir: fsrules.Resolve(p.Plan.Host.Workdir), UID: user.UID, GID: user.GID}
 	p.tmp = &scratch.Tmp{Workspace: workspace}
+	p.own = &scratch.OwnFiles{Workspace: workspace}
+	p.Plan.Host.Own = p.own
 	findCache := workspace.Cache
 	if access == lookOnly {
 		findCache = func() (string, error) { return workspace.CachePath(), nil }

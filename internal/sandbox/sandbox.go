@@ -137,7 +137,10 @@ func (s *Sandbox) compileFiles() (err error) {
 		guarded = append(guarded, bashStartIn(s.shellFiles()))
 	}
 	s.files, err = s.Plan.CompileFiles(private, guarded)
-	return err
+	if err != nil || !s.files.Guesses() {
+		return err
+	}
+	return s.own.Prepare()
 }
 
 // bindGate ties approvals to this very policy.

@@ -60,6 +60,7 @@ type Config struct {
 	Dialer      relay.Dialer
 	Ledger      *scratch.Ledger
 	Tmp         *scratch.Tmp
+	Own         *scratch.OwnFiles
 
 	Failed func(error) // the sandbox must end
 }
@@ -90,7 +91,9 @@ func Start(config Config) (*Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
-	b.files, err = files.New(b.sandbox, files.Config{Rules: config.Files, Ledger: config.Ledger, Tmp: config.Tmp, Authority: config.Gateway.AuthorityPEM()})
+	b.files, err = files.New(b.sandbox, files.Config{
+		Rules: config.Files, Ledger: config.Ledger, Tmp: config.Tmp, Own: config.Own, Authority: config.Gateway.AuthorityPEM(),
+	})
 	if err != nil {
 		unix.Close(b.commands.changed)
 		return nil, fmt.Errorf("start the broker: %w", err)

@@ -61,6 +61,8 @@ func (c *Checker) Unreadable(root string) ([]string, error) {
 			return nil // what we cannot list, no search by this user can
 		case path != "/proc" && files.rules.Decide(fsrules.Read, path).Allowed:
 			return nil
+		case entry.Type().IsRegular() && files.isHarmless(path):
+			return nil
 		}
 		refused = append(refused, path)
 		if entry.IsDir() {
@@ -69,6 +71,12 @@ func (c *Checker) Unreadable(root string) ([]string, error) {
 		return nil
 	})
 	return refused, err
+}
+
+// isHarmless reports whether a file can be read though it has a secret's name.
+func (f *fileSide) isHarmless(path string) bool {
+	s := subject{File: fsrules.File{Exists: true}, path: path}
+	return f.forHarmless(f.rules.Decide(fsrules.Read, path), s).Allowed
 }
 
 // isPlainProject reports whether a tree is a part of the workdir from which

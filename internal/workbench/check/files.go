@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/paths"
 	"github.com/sandboxd/sandboxd/internal/events"
@@ -128,7 +130,19 @@ func (f *fileSide) adapt(d fsrules.Decision, op fsrules.Op, s subject) fsrules.D
 			return byLink
 		}
 	}
-	return f.rules.ForOwned(d, s.File, newSandbox{})
+	return f.rules.ForOwned(f.forHarmless(d, s), s.File, newSandbox{})
+}
+
+func (f *fileSide) forHarmless(d fsrules.Decision, s subject) fsrules.Decision {
+	if !s.Exists {
+		return f.rules.ForHarmless(d, -1)
+	}
+	fd, err := unix.Open(s.path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return d
+	}
+	defer unix.Close(fd)
+	return f.rules.ForHarmless(d, fd)
 }
 
 // checkCreation answers for making a file, and any directories that it lacks.

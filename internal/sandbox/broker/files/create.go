@@ -51,6 +51,7 @@ func (o *opening) make(e *Entry, name string, flags int) trap.Reply {
 	if r.Errno != 0 {
 		return r
 	}
+	o.noteOwn(d, fd)
 	if e.Name == "" && e.tmpEntry != "" {
 		if id, err := scratch.IDOf(fd, ""); err == nil {
 			o.sandbox.nameless.add(id)

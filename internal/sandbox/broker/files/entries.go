@@ -156,6 +156,9 @@ func (c *Call) Unlink(arg PathArgument, flags int) trap.Reply {
 	return c.change(func() error {
 		err := c.removing(&e, func() error { return unix.Unlinkat(e.Dir.FD, e.Name+e.slash, flags) })
 		c.NoteFileCapability(fsrules.Delete, e.Path, err)
+		if err == nil && d.NamedLikeSecret() {
+			c.sandbox.Own.Forget(e.FD)
+		}
 		return err
 	}, &e)
 }

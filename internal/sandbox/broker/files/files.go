@@ -20,6 +20,7 @@ type Config struct {
 	Tmp    *scratch.Tmp
 	// Authority is the certificate of the run's authority as PEM, if it has one.
 	Authority []byte
+	Own       *scratch.OwnFiles
 }
 
 // Sandbox is what is known of one sandbox's files.
@@ -61,6 +62,7 @@ func (sb *Sandbox) Close() {
 		instance.Close()
 	}
 	sb.ptys.close()
+	sb.Own.Close()
 	unix.Close(sb.ownFDs)
 }
 

@@ -35,6 +35,7 @@ func (c *Call) adapt(d fsrules.Decision, op fsrules.Op, f *File) fsrules.Decisio
 			return byLink
 		}
 	}
+	d = c.sandbox.Rules.ForHarmless(d, f.FD)
 	if f.Deleted {
 		d = d.ForFormerName()
 	}

@@ -31,7 +31,12 @@ func (c *Call) Link(fromPath, toPath PathArgument, flags int) trap.Reply {
 	// A second name must give no access that the first did not, so the file
 	// must be one that the tool could have moved, and written to.
 	for _, op := range [...]fsrules.Op{fsrules.Rename, fsrules.Write} {
-		if d := c.judge(op, &from); !d.Allowed {
+		d := c.judge(op, &from)
+		// The user may save a secret under such a name later, so the file gets no other.
+		if d.Allowed && (d.NamedLikeSecret() || made.NamedLikeSecret()) {
+			return trap.Result(unix.EXDEV)
+		}
+		if !d.Allowed {
 			c.Deny(d, fsrules.Write, &from, c.mayLink(&from, &to))
 			return trap.Result(unix.EXDEV) // as Landlock does; programs then copy
 		}

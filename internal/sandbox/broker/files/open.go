@@ -128,7 +128,10 @@ func (o *opening) openExisting(f *File) trap.Reply {
 			d = fsrules.Decision{}
 		}
 		if !d.Allowed {
-			return o.Deny(d, op, f, f.Permits(access))
+			return o.refuseExisting(d, op, f, access)
+		}
+		if op == fsrules.Write {
+			defer o.noteOwn(d, f.FD) // once it is open
 		}
 		byKernel = byKernel && d.ByKernel
 	}

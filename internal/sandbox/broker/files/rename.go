@@ -98,6 +98,7 @@ type move struct {
 func (r *renaming) judgeContentsAndRename(moves []move) trap.Reply {
 	mustCopy := false
 	for _, m := range moves {
+		mustCopy = mustCopy || hasOtherName(m.arriving, &m.from.File)
 		if !m.from.Is(unix.S_IFDIR) {
 			continue
 		}
@@ -114,6 +115,7 @@ func (r *renaming) judgeContentsAndRename(moves []move) trap.Reply {
 		if err := r.Admit(m.arriving, m.to); err != nil {
 			return trap.Result(err)
 		}
+		r.noteOwn(m.arriving, m.from.FD) // the tool could read it under its old name
 	}
 	// Between two names of one file, a rename does nothing.
 	sameFile := r.to.Exists() && InodeOf(&r.from.Stat) == InodeOf(&r.to.Stat)

@@ -30,6 +30,7 @@ func (c *Call) Truncate(arg PathArgument, length int64) trap.Reply {
 		}
 		return trap.Result(unix.EFBIG)
 	}
+	defer c.noteOwn(d, f.FD)
 	return c.Perform(func() error {
 		if !f.Is(unix.S_IFREG) {
 			return unix.Truncate(trap.OwnLink(f.FD), length) // for its errno

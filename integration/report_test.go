@@ -83,12 +83,13 @@ func TestReportAfterACrash(t *testing.T) {
 func TestReportRefusesBadInput(t *testing.T) {
 	b := newBox(t, os.Geteuid())
 	empty := b.write(b.work+"/empty", "")
-	b.recordReport(empty)
 	for want, args := range map[string][]string{
-		"no such file":   {empty, "missing"},
-		"is a directory": {b.work},
-		"unknown key":    {"--by", "host", empty},
-		"needs a key":    {"--by", "", empty},
+		`empty" holds no records`:                      {empty},
+		"holds no records (line 1: torn, or not JSON)": {b.write(b.work+"/policy.yaml", "version: 1\n")},
+		"no such file":                                 {empty, "missing"},
+		"is a directory":                               {b.work},
+		"unknown key":                                  {"--by", "host", empty},
+		"needs a key":                                  {"--by", "", empty},
 	} {
 		if out := b.capture(b.sandboxd(append([]string{"report"}, args...)...)); out.status != 125 || out.stdout != "" || !strings.Contains(out.stderr, want) {
 			t.Errorf("%q: got %+v", args, out)

@@ -13,6 +13,8 @@ import (
 // maxLineBytes leaves room for a full command line beside a large policy.
 const maxLineBytes = 8 << 20
 
+const cutShort = "the file is cut short"
+
 // Record is one record of a file. At most one pointer is set; none is for a
 // type that a later release added.
 type Record struct {
@@ -35,23 +37,39 @@ type LineError struct {
 func (e *LineError) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Reason) }
 
 // Read yields the records of r, holding one line of at most 8 MiB at a time.
+// r may be compressed with gzip, and may hold a JSON array or indented records.
 // It goes on after a *LineError; any other error is r's, and is the last.
 func Read(r io.Reader) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		in := bufio.NewReaderSize(r, 64<<10)
-		var line []byte
-		for number := 1; ; number++ {
-			var err error
-			line, err = readLine(in, line[:0])
-			terminated := err == nil
-			if !terminated && !errors.Is(err, io.EOF) {
-				yield(Record{}, err)
-				return
-			}
-			wantsMore := yieldLine(line, number, terminated, yield)
-			if !wantsMore || !terminated {
-				return
-			}
+		in, err := unwrap(r)
+		switch {
+		case err != nil:
+			yield(Record{}, err)
+		case spansLines(in):
+			readValues(in, yield)
+		default:
+			readLines(in, yield)
+		}
+	}
+}
+
+func readLines(in *bufio.Reader, yield func(Record, error) bool) {
+	var line []byte
+	for number := 1; ; number++ {
+		var err error
+		line, err = readLine(in, line[:0])
+		terminated := err == nil
+		switch {
+		case errors.Is(err, io.ErrUnexpectedEOF): // of compressed data
+			yield(Record{}, &LineError{number, cutShort})
+			return
+		case !terminated && !errors.Is(err, io.EOF):
+			yield(Record{}, err)
+			return
+		}
+		wantsMore := yieldLine(line, number, terminated, yield)
+		if !wantsMore || !terminated {
+			return
 		}
 	}
 }

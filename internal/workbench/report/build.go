@@ -37,7 +37,23 @@ func Build(files, by []string) (*Report, error) {
 			return nil, fmt.Errorf("read records: %w", err)
 		}
 	}
+	if b.Totals.Records == 0 {
+		return nil, b.noRecords(files)
+	}
 	return b.finish(), nil
+}
+
+// noRecords stands in for a report of no violations, which would read as good news.
+func (b *builder) noRecords(files []string) error {
+	const hint = "hint: give what sandboxd run --records wrote, as JSON lines or a JSON array, plain or compressed with gzip"
+	what := fmt.Sprintf("none of the %d files holds a record", len(files))
+	if len(files) == 1 {
+		what = fmt.Sprintf("%q holds no records", files[0])
+	}
+	if len(b.Skipped) > 0 {
+		what += fmt.Sprintf(" (line %d: %s)", b.Skipped[0].Line, b.Skipped[0].Reason)
+	}
+	return errors.New(what + "\n" + hint)
 }
 
 func newBuilder(by []string) (*builder, error) {

@@ -97,7 +97,7 @@ func namesCaller(p string) bool {
 	return false
 }
 
-// dropMissing drops a preset's paths that this host lacks, and reports the others.
+// dropMissing drops a preset's paths that this host lacks, and under hard_requirement refuses the others.
 func (m *model) dropMissing(listed []listedPath, hardRequirement bool) ([]listedPath, error) {
 	listed = slices.DeleteFunc(listed, func(l listedPath) bool { return l.err != nil && l.entry.Optional })
 	var problems []error
@@ -108,8 +108,6 @@ func (m *model) dropMissing(listed []listedPath, hardRequirement bool) ([]listed
 			anyExists = true
 		case hardRequirement:
 			problems = append(problems, fmt.Errorf("%s: %q: %w, and the policy says hard_requirement", l.entry.Source, l.entry.Text, l.err))
-		case !l.grantsSomething():
-			m.warn("%s: %q grants nothing: %v", l.entry.Source, l.entry.Text, l.err)
 		}
 	}
 	if !anyExists && problems == nil {

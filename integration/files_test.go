@@ -166,14 +166,14 @@ func TestFilesWatchChangesRecordsButNotEnforcement(t *testing.T) {
 	})
 }
 
-func TestFilesAbsentPolicyPathIsOneWarning(t *testing.T) {
+func TestFilesAbsentPolicyPathGrantsNothing(t *testing.T) {
 	t.Parallel()
 	eachUser(t, func(b *box) {
 		b.use("filesystem_policy: {read_write: [%q]}", b.home+"/absent/deeper")
 		r := b.run("touch", b.outside+"/x")
 		r.blocked("file", "create", b.outside+"/x")
-		if len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], b.home+"/absent") {
-			b.Errorf("want one warning, got %q", r.Warnings)
+		if len(r.Warnings) != 0 {
+			b.Errorf("the warning belongs to validate, got %q", r.Warnings)
 		}
 		b.absent(b.outside + "/x")
 		b.absent(b.home + "/absent")

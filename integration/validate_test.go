@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 )
 
@@ -16,6 +17,7 @@ func TestValidateWarnsOfCommonMistakesAndNotOfTheirFixes(t *testing.T) {
 		b.script(b.outside+"/npm", "#!"+cat+"\n")
 		b.must(os.Symlink(cat, b.mkdir(b.work+"/.venv/bin")+"/python"))
 		b.write(b.home+"/.aws/credentials", "dummy")
+		b.write(b.home+"/.ssh/known_hosts", "")
 		for _, c := range []struct{ wrong, warning, right string }{
 			{entry(cat, "enforcement: enforce"), "has no protocol", entry(cat, "access: read-only")},
 			{"network_policies: {a: {binaries: [], endpoints: [{host: a.test, port: 1}]}}", "lists no binaries", entry("/**", "")},
@@ -24,7 +26,9 @@ func TestValidateWarnsOfCommonMistakesAndNotOfTheirFixes(t *testing.T) {
 			{entry("/bin/sh", ""), "is a shell", entry(cat, "")},
 			{entry("${workdir}/bin/*", ""), "is in writable", entry("${workdir}/bin/*", "") + "\nprotect: {read_only: [bin]}"},
 			{entry("/tmp/tool", ""), "is in writable", entry("/tmp/tool", "") + "\nfilesystem_policy: {read_only: [/tmp]}"},
-			{"filesystem_policy: {read_only: [~/]}", "tokens in .aws", "filesystem_policy: {read_only: [~/]}\nprotect: {hidden: [~/.aws]}"},
+			{"filesystem_policy: {read_only: [~/]}", "tokens in .ssh, .aws", "filesystem_policy: {read_only: [~/]}\nprotect: {hidden: [~/.aws, ~/.ssh]}"},
+			{"filesystem_policy: {read_only: [~/absent]}", "grants nothing on this host", "filesystem_policy: {read_only: [/usr]}"},
+			{"filesystem_policy: {read_write: [~/absent/deeper]}", "grants nothing on this host", "filesystem_policy: {read_write: [~/absent]}"},
 			{"filesystem_policy: {read_write: [/home/other/.ssh]}", "tokens in .ssh", "filesystem_policy: {read_only: [~/.ssh/known_hosts]}"},
 		} {
 			wrong, right := b.policy("%s", c.wrong), b.policy("%s", c.right)
@@ -57,6 +61,24 @@ func TestValidateNamesWhatPastingBringsAlong(t *testing.T) {
 			"version: 1\nprotect: {hidden: [a,\u00a0b]}": ":2:22: this is a no-break space",
 		} {
 			b.mentions(b.policyCommand("validate", b.write(b.work+"/p.yaml", text)).stderr, want)
+		}
+	})
+}
+
+func TestRunWarnsInOneLineAndLeavesAdviceToValidate(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		untidy := b.policy(`filesystem_policy: {read_only: [/absent/a, /absent/b]}
+network_policies: {a: {endpoints: [{host: a.test, port: 443, tls: terminate, request_body_credential_rewrite: true}]}}`)
+		b.mentions(b.policyCommand("validate", untidy).stderr, "/absent/a", "/absent/b", "deprecated", "lists no binaries", "none to rewrite")
+		b.gives(b.capture(b.runCommand("--policy", "strict", "--policy", untidy, "true")), output{})
+
+		weaker := b.policy(`network_policies: {a: {binaries: [{path: /**}], endpoints: [
+  {host: a.test, port: 443, tls: skip, access: read-only, enforcement: audit}]}}`)
+		said := b.capture(b.runCommand("--policy", "local", "--policy", weaker, "--workdir", b.home, "true")).stderr
+		b.mentions(said, "requests are not checked", "home directory")
+		if strings.Count(said, "\n") != 1 || strings.Contains(said, "sudo") {
+			b.Errorf("want one line, without the doctor's advice, got %q", said)
 		}
 	})
 }

@@ -76,7 +76,7 @@ type composer struct {
 
 func (c *composer) compose(base []byte, references []string, policy *Policy) ([]byte, error) {
 	var document, effective yaml.Node
-	stream := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll(toUTF8(base), "\r\n", "\n")))
+	stream := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll(respellJSON(toUTF8(base)), "\r\n", "\n")))
 	for len(document.Content) == 0 || isNull(document.Content[0]) {
 		if err := stream.Decode(&document); err != nil {
 			return nil, err
@@ -89,6 +89,7 @@ func (c *composer) compose(base []byte, references []string, policy *Policy) ([]
 	if err := yaml.Unmarshal(merged, &effective); err != nil {
 		return nil, err
 	}
+	new(decoder).applyMergeKeys(&document) // the base has loaded, so this cannot fail
 	// Aliases are written out, or adding to one list would add to all that share it.
 	c.root = copyNode(document.Content[0])
 	c.effective = effective.Content[0]

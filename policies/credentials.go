@@ -119,10 +119,10 @@ func (l *layer) checkCredentials() (problems Problems) {
 				}
 			}
 			if e.provider() != "" && !provided {
-				l.Warnings = append(l.Warnings, e.at.problem(fmt.Sprintf("no credential has the name or provider %q", e.provider()), "add it under credentials"))
+				l.Warnings = append(l.Warnings, e.at.problem(fmt.Sprintf("no credential has the name or provider %q", e.provider()), "add it under credentials").asAdvice())
 			} else if (e.RequestBodyCredentialRewrite || e.WebSocketCredentialRewrite) && (!bound || e.Raw()) {
 				l.Warnings = append(l.Warnings, e.at.problem(fmt.Sprintf("no credential is added to %s, so there is none to rewrite", e.describe()),
-					"bind one to it under credentials, and let its traffic be read"))
+					"bind one to it under credentials, and let its traffic be read").asAdvice())
 			}
 		}
 	}
@@ -131,7 +131,7 @@ func (l *layer) checkCredentials() (problems Problems) {
 			problems = append(problems, c.at.problem(fmt.Sprintf("credential %s is already defined in an earlier policy", c.Name), "define it in one file only"))
 		} else if !used[i] {
 			l.Warnings = append(l.Warnings, c.at.problem(fmt.Sprintf("credential %s is bound to no endpoint that network_policies lists", c.Name),
-				"binding a credential grants no connection"))
+				"binding a credential grants no connection").asAdvice())
 		}
 	}
 	return problems[:min(len(problems), maxProblems)]

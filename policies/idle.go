@@ -20,7 +20,7 @@ func (l *layer) idleSharedTmp() Problems {
 		return nil
 	}
 	return Problems{l.sharedTmpAt.problem("shared_tmp has no effect, as neither /tmp nor /var/tmp is granted",
-		`list /tmp under read_write, or add "presets: [strict]"`)}
+		`list /tmp under read_write, or add "presets: [strict]"`).asAdvice()}
 }
 
 // idleExcepts warns of each except that a file's own protect rule overrides.
@@ -32,7 +32,7 @@ func (p Protect) idleExcepts() (warnings Problems) {
 			}
 			warnings = append(warnings, except.problem(
 				fmt.Sprintf("except %q does not lift the rule %q at %s", except.Text, rule.Text, rule.Source),
-				"except lifts only what a preset or a default protects; narrow that rule instead"))
+				"except lifts only what a preset or a default protects; narrow that rule instead").asAdvice())
 			break
 		}
 	}

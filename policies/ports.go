@@ -159,7 +159,7 @@ func readPorts(one, many value) Ports {
 		return ports
 	}
 	if slices.ContainsFunc(ports, func(port uint16) bool { return !list.Has(port) }) {
-		one.warn("port has no effect beside ports", "move it into ports")
+		one.advise("port has no effect beside ports", "move it into ports")
 	}
 	return list
 }

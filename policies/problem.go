@@ -17,6 +17,8 @@ type Problem struct {
 	Column  int    `json:"column,omitempty"` // from 1; 0 if unknown
 	Message string `json:"message"`
 	Hint    string `json:"hint,omitempty"` // the likely fix
+
+	advice bool // a warning that runs leave to "policy validate"
 }
 
 // String returns "file:line:column: message (hint)" on one line.
@@ -29,6 +31,19 @@ func (p Problem) String() string {
 		text += " (" + p.Hint + ")"
 	}
 	return text
+}
+
+// asAdvice marks a warning that leaves the sandbox no weaker than the policy
+// reads. If it ever matters to a run, a denial says so.
+func (p Problem) asAdvice() Problem {
+	p.advice = true
+	return p
+}
+
+// RunWarnings returns the warnings that a run must give: those that change its
+// outcome, or leave it weaker than the policy reads.
+func (p *Policy) RunWarnings() []Problem {
+	return slices.DeleteFunc(slices.Clone(p.Warnings), func(warning Problem) bool { return warning.advice })
 }
 
 // Problems is the error that Load and Parse return.

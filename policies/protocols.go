@@ -46,10 +46,14 @@ func (e *Endpoint) checkProtocol(s *section) {
 	if e.TLS != "skip" {
 		return
 	}
-	if e.restrictsRequests() && e.Enforcement == "enforce" {
-		s.peek("tls").fail("with tls: skip, requests are not checked, so these rules would not hold", "remove tls: skip, or keep only the host, the port and tls")
-	} else {
-		s.peek("tls").warn("with tls: skip, requests are not checked", "remove tls: skip for the rules to apply")
+	tls := s.peek("tls")
+	switch {
+	case !e.restrictsRequests():
+		tls.advise("with tls: skip, requests are not checked", "keep only the host, the port and tls")
+	case e.Enforcement == "enforce":
+		tls.fail("with tls: skip, requests are not checked, so these rules would not hold", "remove tls: skip, or keep only the host, the port and tls")
+	default:
+		tls.warn("with tls: skip, requests are not checked", "remove tls: skip for the rules to apply")
 	}
 }
 
@@ -150,7 +154,7 @@ func (e *Endpoint) warnUninspected(s *section) {
 		}
 	}
 	if len(idle) > 0 {
-		s.warn(fmt.Sprintf("%s has no protocol, so every request is allowed regardless of %s", e.describe(), strings.Join(idle, " and ")),
+		s.advise(fmt.Sprintf("%s has no protocol, so every request is allowed regardless of %s", e.describe(), strings.Join(idle, " and ")),
 			`add access or rules to have requests checked, or keep only the host and port`)
 	}
 }
@@ -167,7 +171,7 @@ func (e *Endpoint) warnOtherProtocols(s *section) {
 		}
 	}
 	if v := s.peek("graphql_persisted_queries"); e.Protocol == GraphQL && v.given() && e.PersistedQueries != "allow_registered" {
-		s.d.warn(v.keyAt, "graphql_persisted_queries has no effect while persisted queries are denied", `add "persisted_queries: allow_registered"`)
+		s.d.advise(v.keyAt, "graphql_persisted_queries has no effect while persisted queries are denied", `add "persisted_queries: allow_registered"`)
 	}
 	if e.Protocol != JSONRPC && e.Protocol != MCP {
 		idle = append(idle, "json_rpc", "mcp")
@@ -176,7 +180,7 @@ func (e *Endpoint) warnOtherProtocols(s *section) {
 	}
 	for _, key := range idle {
 		if v := s.peek(key); v.given() {
-			s.d.warn(v.keyAt, fmt.Sprintf("%s has no effect with protocol %s", key, e.Protocol), "remove it")
+			s.d.advise(v.keyAt, fmt.Sprintf("%s has no effect with protocol %s", key, e.Protocol), "remove it")
 		}
 	}
 }
@@ -199,7 +203,7 @@ func (e *Endpoint) checkHTTP(s *section) {
 }
 
 func checkHTTPRule(d *decoder, r Rule, methods []string, denies bool) {
-	report := d.warn
+	report := d.advise
 	if denies {
 		report = d.fail
 	}
@@ -215,7 +219,7 @@ func checkHTTPRule(d *decoder, r Rule, methods []string, denies bool) {
 	case denies && misspelt.message != "":
 		misspelt.reportAt(d, r.at)
 	default:
-		d.warn(r.at, fmt.Sprintf("%q is an unusual method", r.Method), "the usual ones are "+strings.Join(methods, ", "))
+		d.advise(r.at, fmt.Sprintf("%q is an unusual method", r.Method), "the usual ones are "+strings.Join(methods, ", "))
 	}
 }
 

@@ -80,6 +80,7 @@ func (l *layer) read(top *section) {
 		about := preset.section()
 		about.get("name").text()
 		about.get("description").scalar(maxTextBytes)
+		about.get("notes").prose()
 		about.close()
 	case version.written():
 		if n := version.require().number(1, math.MaxUint32); n > 1 {

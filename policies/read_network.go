@@ -40,11 +40,11 @@ func readEntry(v value) Entry {
 	entry.Binaries = paths(s.get("binaries"), readBinary)
 	s.close()
 	if s.lacks("binaries") {
-		v.d.warn(v.keyAt, v.name+" lists no binaries, so it allows nothing",
+		v.d.advise(v.keyAt, v.name+" lists no binaries, so it allows nothing",
 			`add "binaries: [{path: /usr/bin/curl}]"; the path "/**" means any program`)
 	}
 	if s.lacks("endpoints") {
-		v.d.warn(v.keyAt, v.name+" lists no endpoints, so it allows nothing", `add "endpoints: [{host: example.com, port: 443}]"`)
+		v.d.advise(v.keyAt, v.name+" lists no endpoints, so it allows nothing", `add "endpoints: [{host: example.com, port: 443}]"`)
 	}
 	return entry
 }
@@ -57,7 +57,7 @@ func readBinary(v value) Path {
 	s := v.section()
 	at := s.get("path")
 	if harness := s.get("harness"); harness.flag() {
-		harness.warn("harness is obsolete and has no effect", "remove it")
+		harness.advise("harness is obsolete and has no effect", "remove it")
 	}
 	s.close()
 	if s.lacks("path") {
@@ -66,13 +66,13 @@ func readBinary(v value) Path {
 	p := fixedPath(anyPath)(at)
 	switch {
 	case p.Text != "" && !p.Anchored() && !strings.HasPrefix(p.Text, "**"):
-		at.warn(fmt.Sprintf("binary %q is not an absolute path, so it matches nothing", p.Text), "PATH is not searched; give the full path")
+		at.advise(fmt.Sprintf("binary %q is not an absolute path, so it matches nothing", p.Text), "PATH is not searched; give the full path")
 	case strings.Contains(p.Text, "*"):
 		warnGlob(at, p.Text)
 	case strings.HasSuffix(p.Text, "/"):
 		at.fail(fmt.Sprintf("binary %q is a directory, so it matches nothing", p.Text), fmt.Sprintf("write %q", p.Text+"**"))
 	case strings.ContainsAny(p.Text, "?[,"):
-		at.warn(fmt.Sprintf("binary %q has no *, so it is taken literally", p.Text), "list each program")
+		at.advise(fmt.Sprintf("binary %q has no *, so it is taken literally", p.Text), "list each program")
 	}
 	return p
 }
@@ -80,7 +80,7 @@ func readBinary(v value) Path {
 // warnGlob is checkGlob for the patterns that OpenShell loads regardless.
 func warnGlob(v value, pattern string) {
 	if _, err := glob.Compile(pattern, '/'); err != nil {
-		v.warn(fmt.Sprintf("%q matches nothing, because %v", pattern, err), "put a backslash before a character that is meant literally")
+		v.advise(fmt.Sprintf("%q matches nothing, because %v", pattern, err), "put a backslash before a character that is meant literally")
 	}
 }
 
@@ -124,7 +124,7 @@ func (e *Endpoint) checkTrailingDot(host value) {
 	if !dotted || e.Protocol == TCP { // which has its own error
 		return
 	}
-	report := host.warn
+	report := host.advise
 	if e.Inspected() {
 		report = host.fail // a wildcard could let the same requests through unchecked
 	}
@@ -160,7 +160,7 @@ func checkHost(v value, text string) string {
 func readRange(v value) string {
 	text := v.text()
 	if _, err := parseRange(text); text != "" && err != nil {
-		v.warn(fmt.Sprintf("%v, so every connection to this endpoint fails", err), "list ranges such as 10.0.0.0/8")
+		v.advise(fmt.Sprintf("%v, so every connection to this endpoint fails", err), "list ranges such as 10.0.0.0/8")
 	}
 	return text
 }
@@ -175,7 +175,7 @@ func (e *Endpoint) readInspection(s *section) {
 	}
 	e.TLS = tls.word("skip", "terminate", "passthrough")
 	if e.TLS != "" && e.TLS != "skip" {
-		tls.warn(fmt.Sprintf("tls: %s is deprecated and acts as the default", e.TLS), "remove it")
+		tls.advise(fmt.Sprintf("tls: %s is deprecated and acts as the default", e.TLS), "remove it")
 	}
 	e.Path = scope.text()
 	if e.Path != "" && e.Path != "**" && e.Path[0] != '/' {

@@ -16,7 +16,7 @@ func (e *Endpoint) checkPaths(s *section) {
 		return
 	}
 	for _, r := range e.allowRules() {
-		reportUnmatchable(s.d.warn, r.at, r.Path)
+		reportUnmatchable(s.d.advise, r.at, r.Path)
 	}
 	for _, r := range e.DenyRules {
 		if _, err := glob.Compile(r.Path, '/'); err != nil {
@@ -31,7 +31,7 @@ func (e *Endpoint) checkPaths(s *section) {
 }
 
 func (e *Endpoint) checkScope(scope value) {
-	report := scope.d.warn
+	report := scope.d.advise
 	if len(e.DenyRules) > 0 {
 		report = scope.d.fail // they hold only within it
 	}

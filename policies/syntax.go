@@ -28,8 +28,14 @@ func (d *decoder) fail(at position, message, hint string) {
 	d.errors = append(d.errors, at.problem(message, hint))
 }
 
+// warn gives a warning that every run repeats.
 func (d *decoder) warn(at position, message, hint string) {
 	d.warnings = append(d.warnings, at.problem(message, hint))
+}
+
+// advise gives a warning that only "policy validate" shows. See asAdvice.
+func (d *decoder) advise(at position, message, hint string) {
+	d.warnings = append(d.warnings, at.problem(message, hint).asAdvice())
 }
 
 func (d *decoder) at(n *yaml.Node) position { return position{d.file, n.Line, n.Column} }
@@ -45,6 +51,7 @@ func (d *decoder) parse(data []byte) *yaml.Node {
 	if !d.checkCharacters(text) {
 		return nil
 	}
+	text = respellJSON(text)
 	var root *yaml.Node
 	for stream := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
@@ -57,6 +64,7 @@ func (d *decoder) parse(data []byte) *yaml.Node {
 			if !d.measure(root, 1, &budget{nodes: maxNodes, bytes: maxExpandedBytes}) {
 				return nil
 			}
+			d.applyMergeKeys(root)
 			return root
 		case err != nil:
 			d.failSyntax(err, text)

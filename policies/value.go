@@ -52,6 +52,8 @@ func (v value) isList() bool { return v.node != nil && v.node.Kind == yaml.Seque
 func (v value) fail(message, hint string) { v.d.fail(v.at, message, hint) }
 func (v value) warn(message, hint string) { v.d.warn(v.at, message, hint) }
 
+func (v value) advise(message, hint string) { v.d.advise(v.at, message, hint) }
+
 func (v value) failType(want, hint string) {
 	got := "nothing"
 	switch {
@@ -112,6 +114,17 @@ func (v value) scalar(maxBytes int) string {
 	return ""
 }
 
+// prose checks text that is only for people: a string, or a list of them.
+func (v value) prose() {
+	if !v.isList() {
+		v.scalar(maxFileBytes)
+		return
+	}
+	for _, item := range v.list() {
+		item.scalar(maxFileBytes)
+	}
+}
+
 // text returns one line of text without placeholders.
 func (v value) text() string { return v.textAfter(func(string) bool { return false }) }
 
@@ -163,10 +176,23 @@ func (v value) flag() bool {
 		return false
 	}
 	if v.node.Tag != "!!bool" {
-		v.failType("true or false", "write it without quotes")
+		v.failType("true or false", flagHint(v.node.Value))
 		return false
 	}
 	return strings.EqualFold(v.node.Value, "true")
+}
+
+// flagHint mends the other spellings of a boolean, which OpenShell refuses too.
+func flagHint(text string) string {
+	switch strings.ToLower(text) {
+	case "true", "false":
+		return "write " + strings.ToLower(text) + " without quotes"
+	case "yes", "y", "on", "1":
+		return "write true"
+	case "no", "n", "off", "0":
+		return "write false"
+	}
+	return ""
 }
 
 // number returns a decimal integer, or 0 if it is absent.
@@ -258,7 +284,7 @@ func (v value) pairs() []value {
 		switch {
 		case name == "":
 		case name == "<<":
-			key.fail("YAML merge keys (<<) are not supported", "write the keys out, or make the whole value an alias")
+			key.fail("<< in quotes is not a merge key", "remove the quotes; JSON has no merge keys")
 		case lines[name] > 0:
 			key.fail(fmt.Sprintf("key %.80q is already set on line %d", name, lines[name]), "keep one, and move the other's contents into it")
 		default:

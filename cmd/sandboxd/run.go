@@ -226,6 +226,20 @@ func parseHosts(pins []string) (map[string][]netip.Addr, error) {
 	return hosts, nil
 }
 
+// sayWarnings puts those that were not said as they arose on one line.
+func (f *runFlags) sayWarnings(warnings []string) {
+	var unsaid []string
+	for _, warning := range warnings {
+		_, said := f.said.LoadOrStore(warning, true)
+		if !said {
+			unsaid = append(unsaid, warning)
+		}
+	}
+	if len(unsaid) > 0 {
+		say("warning: " + strings.Join(unsaid, "; "))
+	}
+}
+
 func (f *runFlags) show(result *launcher.Result) error {
 	if f.json {
 		if err := f.output.WriteResult(&stdout, result); err != nil {
@@ -234,11 +248,7 @@ func (f *runFlags) show(result *launcher.Result) error {
 		return exitStatus(result.ExitCode)
 	}
 	if f.talks() {
-		for _, warning := range result.Warnings {
-			if _, said := f.said.Load(warning); !said {
-				say("warning: " + warning)
-			}
-		}
+		f.sayWarnings(result.Warnings)
 		fmt.Fprint(os.Stderr, result.Summary(result.Violations))
 		f.summarizeSession(result)
 	}

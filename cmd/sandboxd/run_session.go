@@ -96,9 +96,7 @@ func (f *runFlags) showBackground(background *session.Background) error {
 		return printJSON(background)
 	}
 	if f.talks() {
-		for _, warning := range background.Warnings {
-			say("warning: " + warning)
-		}
+		f.sayWarnings(background.Warnings)
 	}
 	printf("%s\n", background.RunID)
 	return nil

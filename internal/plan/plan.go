@@ -43,6 +43,8 @@ type Plan struct {
 	Pins    map[netrules.Host][]netip.Addr
 	Sockets []string // sockets.unix, resolved
 
+	// Warnings change a run's outcome, or leave it weaker than the policy reads.
+	// Other advice belongs to "policy validate" and "doctor".
 	Warnings []string
 
 	adviser lazyAdviser
@@ -82,7 +84,7 @@ func (p *Plan) FitHost() error {
 	if err := p.checkWorkdir(); err != nil {
 		return err
 	}
-	for _, warning := range p.Policy.Warnings {
+	for _, warning := range p.Policy.RunWarnings() {
 		p.Warn("%s", warning)
 	}
 	abi, capped, err := LandlockABI()
@@ -168,7 +170,6 @@ func (p *Plan) CompileNetwork(pins map[string][]netip.Addr) error {
 		return err
 	}
 	p.Network = rules
-	p.Warnings = append(p.Warnings, rules.Warnings()...)
 	p.Pins = map[netrules.Host][]netip.Addr{}
 	for name, addrs := range pins {
 		host, err := netrules.ParseHost(strings.TrimSuffix(name, "."))

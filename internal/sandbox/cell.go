@@ -147,7 +147,7 @@ func (c *cell) attachLimits() error {
 	if c.sandbox.config.NoFallback {
 		return fmt.Errorf("no cgroup can enforce %s, and --no-fallback forbids only watching: %s", watched, c.group.Advice())
 	}
-	c.warning = fmt.Sprintf("no cgroup can enforce %s, so the supervisor watches instead: %s", watched, c.group.Advice())
+	c.warning = fmt.Sprintf("no cgroup can enforce %s, so the supervisor watches instead (see sandboxd doctor)", watched)
 	return nil
 }
 

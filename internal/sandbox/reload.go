@@ -125,10 +125,9 @@ func (r *reloader) adopt(next *policies.Policy, record *records.PolicyReload) er
 
 	record.Policy = described.json
 	record.PolicySHA256 = described.sha256
-	for _, problem := range next.Warnings {
+	for _, problem := range next.RunWarnings() {
 		record.Warnings = append(record.Warnings, problem.String())
 	}
-	record.Warnings = append(record.Warnings, rules.Warnings()...)
 	return nil
 }
 

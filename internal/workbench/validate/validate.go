@@ -70,6 +70,12 @@ func File(source, workdir, home string) (Result, error) {
 	for _, grant := range slices.Concat(policy.Filesystem.ReadOnly, policy.Filesystem.ReadWrite) {
 		a.checkSecrets(grant)
 	}
+	for _, grant := range slices.Concat(policy.Filesystem.ReadOnly, policy.Filesystem.ReadPublic) {
+		a.checkExists(grant, a.locate(grant))
+	}
+	for _, grant := range policy.Filesystem.ReadWrite {
+		a.checkExists(grant, filepath.Dir(a.locate(grant))) // the tool may make the last name
+	}
 	r.Warnings = a.warnings
 	return r, nil
 }
@@ -108,6 +114,16 @@ func (a *adviser) checkBinary(binary policies.Path) {
 	if grant.Level == fsrules.Writable && !a.files.Protects(path) {
 		a.warn(binary, fmt.Sprintf("binary %q is in writable %q, so a tool can put any program there and have the grant", binary.Text, grant.Top),
 			"list it under protect.read_only, or move it")
+	}
+}
+
+// checkExists finds a grant that a run would skip, as this host lacks the path that it needs.
+func (a *adviser) checkExists(grant policies.Path, needed string) {
+	if grant.Optional || !filepath.IsAbs(needed) {
+		return
+	}
+	if _, err := os.Stat(needed); err != nil {
+		a.warn(grant, fmt.Sprintf("%q grants nothing on this host: %v", grant.Text, errors.Unwrap(err)), "")
 	}
 }
 

@@ -67,6 +67,7 @@ type document struct {
 	Environment struct {
 		Pass []string          `json:"pass,omitempty" yaml:"pass,omitempty"`
 		Set  map[string]quoted `json:"set,omitempty" yaml:"set,omitempty"`
+		Path []string          `json:"path,omitempty" yaml:"path,omitempty"`
 	} `json:"environment,omitzero" yaml:"environment,omitempty"`
 	Protect struct {
 		ReadOnly []string `json:"read_only,omitempty" yaml:"read_only,omitempty"`
@@ -183,6 +184,7 @@ func (p *Policy) document() *document {
 		FileSize: spell(p.Limits.FileSize, formatSize),
 	}
 	d.Environment.Pass = p.Environment.Pass
+	d.Environment.Path = texts(p.Environment.Path)
 	for name, text := range p.Environment.Set {
 		if d.Environment.Set == nil {
 			d.Environment.Set = map[string]quoted{}

@@ -125,6 +125,7 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 		{v1 + `filesystem_policy: {read_only: ["/a\0b"]}`, "control character"},
 		{v1 + "process: {run_as_user: 4294967295}", "run_as_user must be"},
 		{v1 + "environment: {set: {A: }}", "A has no value"},
+		{v1 + "environment: {path: ['/a:/b']}", "has a colon"},
 		{v1 + "environment: {pass: [A=b]}", "cannot contain ="},
 		{v1 + "syscalls: {allow: [mount]}", "ptrace"},
 		{v1 + "sockets: {listen: [0]}", "from 1 to 65535"},

@@ -75,6 +75,7 @@ func (l *layer) addGrants(more *layer) {
 		l.Environment.Set = more.Environment.Set
 	}
 	maps.Copy(l.Environment.Set, more.Environment.Set)
+	l.Environment.Path = unionPaths(l.Environment.Path, more.Environment.Path)
 	l.addEntries(more.Network)
 	l.Credentials = append(l.Credentials, more.Credentials...)
 }

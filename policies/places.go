@@ -55,7 +55,7 @@ func (p *Policy) Bind(places Places) *Policy {
 		return bound
 	}
 	b := *p
-	for _, list := range [...]*[]Path{&b.Filesystem.ReadOnly, &b.Filesystem.ReadWrite, &b.Filesystem.ReadPublic, &b.Sockets.Unix} {
+	for _, list := range [...]*[]Path{&b.Filesystem.ReadOnly, &b.Filesystem.ReadWrite, &b.Filesystem.ReadPublic, &b.Sockets.Unix, &b.Environment.Path} {
 		*list = bind(*list, strings.Clone)
 	}
 	for _, list := range [...]*[]Path{&b.Protect.ReadOnly, &b.Protect.Hidden, &b.Protect.Except, &b.Exec.Allow} {

@@ -93,6 +93,7 @@ func (l Limits) IdleLimit() time.Duration { return cmp.Or(l.Idle, defaultIdle) }
 type Environment struct {
 	Pass []string // names or globs
 	Set  map[string]string
+	Path []Path // directories to add to the end of PATH
 }
 
 // Protect lists exceptions inside granted trees, as globs that may be relative

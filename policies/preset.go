@@ -123,7 +123,7 @@ func (l *layer) readPresets(v value) {
 // grant for reading on this host.
 func Toolchains() map[string][]Path {
 	all := map[string][]Path{}
-	for _, name := range [...]string{"go", "java", "node", "python", "rust"} {
+	for _, name := range [...]string{"go", "java", "node", "python", "ruby", "rust", "user-tools"} {
 		l, _ := readSource(name)
 		all[name] = l.Filesystem.ReadOnly
 	}

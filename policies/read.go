@@ -265,7 +265,17 @@ func (l *layer) readEnvironment(s *section) {
 		}
 		l.Environment.Set[v.name] = variable(v)
 	}
+	l.Environment.Path = paths(s.get("path"), searchedDirectory)
 	s.close()
+}
+
+func searchedDirectory(v value) Path {
+	p := literalPath(v)
+	if strings.Contains(p.Text, ":") {
+		v.fail(fmt.Sprintf("path %q has a colon, which PATH cannot hold", p.Text), "give each directory as an item of its own")
+		return Path{}
+	}
+	return p
 }
 
 // variable reads a value of environment.set. It may be a secret, so messages

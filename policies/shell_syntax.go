@@ -114,7 +114,7 @@ func (v value) failShellValue(text string) {
 
 func wholeValueHint(name string) string {
 	if name == "PATH" {
-		return `write the whole list, as in "${workdir}/bin:/usr/local/bin:/usr/bin:/bin"`
+		return `add directories at the end with environment.path, or write the whole list, as in "${workdir}/bin:/usr/local/bin:/usr/bin:/bin"`
 	}
 	return "write the whole value, in which only ${workdir} and ${cache} are expanded; or set it outside and list it under environment.pass"
 }

@@ -56,6 +56,14 @@ func (p *Plan) Environment(home, tmp string) Environment {
 		env["LOGNAME"] = p.User.name
 	}
 	maps.Copy(env, p.Bound.Environment.Set)
+	// At the end, so that what a tool installs there never takes the place of a
+	// program that a later command, or a rule, means by that name.
+	for _, entry := range p.Bound.Environment.Path {
+		dir := entry.Expand(p.Host.Workdir, p.Host.Home)
+		if dir != "" && !strings.Contains(dir, ":") {
+			env["PATH"] = strings.TrimPrefix(env["PATH"]+":"+dir, ":")
+		}
+	}
 	return env
 }
 

@@ -43,6 +43,9 @@ type Plan struct {
 	Pins    map[netrules.Host][]netip.Addr
 	Sockets []string // sockets.unix, resolved
 
+	// Cache is what "${cache}" stands for, or "" if the policy does not mention it.
+	Cache string
+
 	// Warnings change a run's outcome, or leave it weaker than the policy reads.
 	// Other advice belongs to "policy validate" and "doctor".
 	Warnings []string
@@ -144,6 +147,7 @@ func (p *Plan) Bind(places Places) error {
 			cacheErr = err
 			return ""
 		}
+		p.Cache = dir
 		p.Host.Private = append(p.Host.Private, dir)
 		return dir
 	}
@@ -155,6 +159,7 @@ func (p *Plan) Bind(places Places) error {
 	if cacheErr != nil {
 		return fmt.Errorf("make the cache directory: %w", cacheErr)
 	}
+	p.hideInstallerTokens()
 	return nil
 }
 

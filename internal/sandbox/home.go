@@ -15,10 +15,11 @@ func (s *Sandbox) furnishHome() error {
 		return err
 	}
 	defer root.Close()
-	err = errors.Join(s.passClientConfig(root), s.passGitConfig())
+	err = errors.Join(s.passClientConfig(root), s.passGitConfig(), s.configureManagers(root))
 	if err != nil {
 		return err
 	}
+	s.linkToolchains(root)
 	// Last, since a tool may have chosen the links' names, and a later write
 	// of ours would go through one to the caller's own file.
 	s.linkRepositoryPaths(root)
@@ -43,7 +44,7 @@ func (s *Sandbox) passClientConfig(home *os.Root) error {
 	return nil
 }
 
-// makeDirForTool makes a directory of the private home, and those above it.
+// makeDirForTool makes a directory of the private home or the cache, and those above it.
 func (s *Sandbox) makeDirForTool(home *os.Root, dir string) error {
 	err := home.MkdirAll(dir, 0o700)
 	for ; err == nil && dir != "." && s.Plan.User.Switches(); dir = filepath.Dir(dir) {

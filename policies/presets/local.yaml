@@ -4,6 +4,6 @@ preset:
   kind: profile
   description: A developer's machine, with every toolchain and secrets hidden
 version: 1
-presets: [strict, protect-secrets, go, java, node, python, rust]
+presets: [strict, protect-secrets, go, java, node, python, ruby, rust]
 limits:
   pids: 4096

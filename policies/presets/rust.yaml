@@ -1,4 +1,4 @@
-# Rust from rustup, with cargo's registry cache kept between calls.
+# Rust from rustup, with cargo's registry cache and what it installs kept between calls.
 preset:
   name: rust
   kind: toolchain
@@ -6,6 +6,7 @@ preset:
   parameters:
     - {name: rustup, type: directory, env: RUSTUP_HOME, default: ~/.rustup}
     - {name: cargo, type: directory, env: CARGO_HOME, default: ~/.cargo}
+presets: [user-tools]
 filesystem_policy:
   # Only bin, as cargo keeps its tokens beside it.
   read_only: ["${rustup}", "${cargo}/bin"]
@@ -14,3 +15,4 @@ environment:
   set:
     RUSTUP_HOME: "${rustup}"
     CARGO_HOME: "${cache}/cargo"
+  path: ["${cache}/cargo/bin"]

@@ -49,6 +49,7 @@ limits: {timeout: 90s, cpu_time: 30, cpus: 1.5, memory: 0.5GiB, pids: 256, outpu
 environment:
   pass: [CI, "GIT_AUTHOR_*"]
   set: {NO_COLOR: 1, TOKEN: " dummy\n\tsecret\n", EMPTY: ""}
+  path: ["${workdir}/bin"]
 protect: {read_only: [.git/hooks], hidden: ["**/.env"], except: [.mcp.json]}
 exec: {allow: [/usr/bin/git, "/usr/lib/git-core/*"], shell: false}
 syscalls: {allow: [ptrace]}

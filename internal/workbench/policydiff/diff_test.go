@@ -124,6 +124,13 @@ func TestEachWideningIsReportedOneWayRound(t *testing.T) {
 	}
 }
 
+func TestAnotherPathIsAChangeEitherWay(t *testing.T) {
+	one, other := parse(t, "old", "environment: {path: [/a, /b]}"), parse(t, "new", "environment: {path: [/b, /a]}")
+	if !compare(one, other, "/w").Widens || !compare(other, one, "/w").Widens || compare(one, one, "/w").Widens {
+		t.Error("want a change both ways, and none from a policy to itself")
+	}
+}
+
 // A new field needs a row in widenings, or a reason here.
 func TestEveryFieldIsCompared(t *testing.T) {
 	known := strings.Fields(
@@ -136,8 +143,8 @@ func TestEveryFieldIsCompared(t *testing.T) {
 			"Policy.Offline " +
 			// This lets a policy load, and adds no secret to a connection.
 			"Endpoint.AllowUninspectedCredentials " +
-			// See TestSetValuesAreComparedButNeverShown.
-			"Environment.Set")
+			// See TestSetValuesAreComparedButNeverShown and TestAnotherPathIsAChangeEitherWay.
+			"Environment.Set Environment.Path")
 	for _, w := range slices.Concat(widenings(), toolWidenings(), toolChanges()) {
 		known = append(known, strings.Fields(w.fields)...)
 	}

@@ -96,6 +96,10 @@ func environment(a, b *side) (changes []Change) {
 			unordered(b, name, "no longer set")
 		}
 	}
+	// A directory on PATH grants nothing, but changes which program a name means.
+	if !slices.EqualFunc(a.Environment.Path, b.Environment.Path, func(x, y policies.Path) bool { return x.Text == y.Text }) {
+		changes = append(changes, eitherWay(change(a.at("environment", "path"), "run with", "PATH", "ending in other directories")))
+	}
 	return changes
 }
 

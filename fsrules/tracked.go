@@ -22,12 +22,12 @@ const maxWrongIDs = 32
 // trackedFiles remembers the last index that was read, and the comparisons that failed.
 type trackedFiles struct {
 	mu      sync.Mutex
-	version indexVersion
+	version loadedIndex
 	byName  map[string][]gitindex.Entry // by the last name of their paths
 	wrong   map[[2]uint64][]string      // ids, by device and inode
 }
 
-type indexVersion struct {
+type loadedIndex struct {
 	path    string
 	inode   uint64
 	changed unix.Timespec
@@ -81,7 +81,7 @@ func (t *trackedFiles) load(index string) {
 	}
 	var stat unix.Stat_t
 	_ = unix.Lstat(index, &stat)
-	version := indexVersion{index, stat.Ino, stat.Ctim}
+	version := loadedIndex{index, stat.Ino, stat.Ctim}
 	if version == t.version {
 		return
 	}

@@ -28,12 +28,14 @@ require (
 )
 
 require (
+	github.com/aws/aws-sdk-go-v2 v1.51.1
 	github.com/pelletier/go-toml/v2 v2.4.3
 	github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f
 	golang.org/x/term v0.48.0
 )
 
 require (
+	github.com/aws/smithy-go v1.31.2 // indirect
 	github.com/cilium/ebpf v0.16.0 // indirect
 	github.com/containerd/log v0.1.0 // indirect
 	github.com/coreos/go-systemd/v22 v22.8.0 // indirect

@@ -160,7 +160,7 @@ func TestPolicyValidateAcceptsTheCorpus(t *testing.T) {
 				continue
 			}
 			for line := range strings.Lines(out.stderr) {
-				expected := strings.Contains(line, "network_middlewares is not supported") || strings.Contains(line, "unfilled placeholder") ||
+				expected := strings.Contains(line, "unfilled placeholder") ||
 					strings.HasPrefix(line, "sandboxd: warning:") || columns[5] == "template"
 				if !expected || out.status != 1 {
 					b.Errorf("%s: exit %d: %s", columns[0], out.status, line)

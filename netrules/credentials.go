@@ -48,7 +48,7 @@ func (d Decision) bindings() (found []binding) {
 
 // Inspects reports whether some connection could need its requests read.
 func (r *Rules) Inspects() bool {
-	if len(r.bindings) > 0 || len(r.servers) > 0 {
+	if len(r.bindings) > 0 || len(r.servers) > 0 || len(r.middlewares) > 0 || r.signingKeys != nil {
 		return true
 	}
 	everyHostIsGoverned := r.readOnly || r.forbids != nil

@@ -61,6 +61,9 @@ func (r *Rules) Decide(c Connection) Decision {
 	if d.Raw() && d.governed() {
 		return d.denyRaw()
 	}
+	if m := d.requiredMiddleware(); m != nil && d.Raw() {
+		return d.denyUnfiltered(m)
+	}
 	return d.narrow(c.knownAddresses(), false)
 }
 

@@ -61,6 +61,12 @@ type Verdict struct {
 	Endpoint *policies.Endpoint
 	// Credentials names those that may be added to the request.
 	Credentials []string
+	// Signing is set if the request must be signed.
+	Signing *Signing
+	// Middlewares are the built-in ones that the request must go through.
+	Middlewares []*policies.Middleware
+	// MiddlewareFailed means that this is why the request is refused.
+	MiddlewareFailed bool
 	// Governed is set if the tool policy must pass the request too.
 	Governed *ServerRequest
 }
@@ -73,6 +79,9 @@ func (v Verdict) Passes() bool { return v.Decision == records.Allow || v.Decisio
 func (d Decision) Inspects() bool {
 	if !d.Allowed || d.Raw() {
 		return false
+	}
+	if len(d.middlewares()) > 0 || slices.ContainsFunc(d.matched, (*endpoint).Signs) {
+		return true
 	}
 	return slices.ContainsFunc(d.matched, (*endpoint).Inspected) || len(d.bindings()) > 0 || d.governed()
 }
@@ -114,6 +123,10 @@ func (d Decision) decideTarget(r Request, t sentTarget, parseErr error) Verdict 
 		if b.Path == "" || every(t.Readings, b.rules().scope.Match) {
 			j.Credentials = append(j.Credentials, b.credential)
 		}
+	}
+	j.selectMiddlewares()
+	if j.Passes() {
+		j.planSigning()
 	}
 	return j.Verdict
 }

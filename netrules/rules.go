@@ -29,6 +29,9 @@ type Rules struct {
 	forbids  func(Connection) []string // see GuardedBy
 	warnings []string
 
+	middlewares []middleware
+	signingKeys []string
+
 	workdir, home string
 	known         map[string]binary // by the listed text
 }
@@ -76,6 +79,8 @@ func (r *Rules) Recompile(p *policies.Policy) (*Rules, error) {
 		readOnly: p.Within != nil && !p.Within.Can(policies.NetworkWrite),
 	}
 	maps.Copy(next.known, r.known)
+	next.middlewares = compileMiddlewares(p.Middlewares)
+	next.signingKeys = signingKeys(p)
 	for _, source := range p.Network {
 		if err := next.addEntry(source); err != nil {
 			return nil, err

@@ -32,9 +32,10 @@ func (p *Policy) MarshalJSON() ([]byte, error) {
 }
 
 // Redacted returns a shallow copy for records, in which the values of
-// environment.set are hidden.
+// environment.set and each middleware's config are hidden.
 func (p *Policy) Redacted() *Policy {
 	redacted := *p
+	redacted.Middlewares = redactMiddlewares(p.Middlewares)
 	redacted.Environment.Set = make(map[string]string, len(p.Environment.Set))
 	for name := range p.Environment.Set {
 		redacted.Environment.Set[name] = "[redacted]"
@@ -63,6 +64,8 @@ type document struct {
 	Network     map[string]entryDocument      `json:"network_policies" yaml:"network_policies"`
 	Credentials map[string]credentialDocument `json:"credentials,omitempty" yaml:"credentials,omitempty"`
 	Limits      limitsDocument                `json:"limits,omitzero" yaml:"limits,omitempty"`
+
+	Middlewares lazyJSON[map[string]Middleware] `json:"network_middlewares,omitzero" yaml:"network_middlewares,omitempty"`
 
 	Environment struct {
 		Pass []string          `json:"pass,omitempty" yaml:"pass,omitempty"`
@@ -173,6 +176,7 @@ func (p *Policy) document() *document {
 		}
 		d.Credentials[c.Name] = written
 	}
+	d.Middlewares.Value = middlewaresByKey(p.Middlewares)
 	d.Limits = limitsDocument{
 		Timeout:  spell(p.Limits.Timeout, time.Duration.String),
 		CPUTime:  spell(p.Limits.CPUTime, time.Duration.String),

@@ -54,7 +54,7 @@ func TestLabelledInvalidPolicies(t *testing.T) {
 		"mcp-broad-and-narrow-tool-rules": "covers every tools/call",
 		"signing-without-service":         "needs signing_service",
 		"overlap-enforcement-differs":     "differs in enforcement",
-		"middleware-same-order":           "network_middlewares is not supported",
+		"middleware-same-order":           "has the same order",
 	}
 	data, err := os.ReadFile("testdata/invalid.json")
 	if err != nil {
@@ -164,7 +164,7 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 		{withHost("protocol: mcp, rules: [{allow: {method: tools/call, params: {id: a}}}]"), `unknown key "id"`},
 		{withHost("protocol: mcp, mcp: {strict_tool_names: false}, rules: [{allow: {method: tools/call, tool: a*}}]"), "needs strict_tool_names"},
 		{withHost("credential_binding: {}"), "needs a provider"},
-		{withHost("credential_signing: sigv4, signing_service: s3"), "credential_signing is not supported"},
+		{withHost("credential_signing: sigv4, signing_service: s3, tls: skip"), "requests cannot be signed"},
 		{withEndpoint("host: a.b.test, port: 1", "host: '*.b.test', ports: [2, 1], tls: skip"), "differs in tls: skip"},
 		{withEndpoint("host: '**.b.test', port: 1", "host: 'a*.c.*.test', port: 1, protocol: tcp"), "differs in protocol: tcp"},
 		{withEndpoint("host: a.test, port: 1", "port: 1, allowed_ips: [10.0.0.0/8]"), "differs in allowed_ips"},

@@ -258,7 +258,7 @@ func TestCorpus(t *testing.T) {
 			}
 			t.Log(err)
 			for line := range strings.Lines(err.Error()) {
-				expected := strings.Contains(line, "network_middlewares is not supported") || strings.Contains(line, "unfilled placeholder")
+				expected := strings.Contains(line, "unfilled placeholder")
 				if !expected && verdict != "template" {
 					t.Error(line)
 				}

@@ -41,10 +41,12 @@ func merge(layers []*layer) (*Policy, Problems) {
 	}
 	all.Warnings = slices.Concat(all.Warnings, all.idleSharedTmp(), all.Protect.idleExcepts())
 	problems = append(problems, checkOverlaps(all.Network)...)
+	problems = append(problems, all.checkMiddlewares()...)
 	if len(all.Credentials) > maxCredentials {
 		problems = append(problems, all.Credentials[maxCredentials].at.problem(fmt.Sprintf("the policy has more than %d credentials", maxCredentials), ""))
 	} else if problems == nil {
 		problems = all.checkCredentials()
+		all.Warnings = append(all.Warnings, all.missingSigningKeys()...)
 	}
 	slices.SortFunc(all.Network, func(a, b Entry) int { return cmp.Compare(a.Key, b.Key) })
 	return &all.Policy, problems
@@ -109,6 +111,7 @@ func (l *layer) addRestrictions(more *layer) {
 	l.Protect.Hidden = unionPaths(l.Protect.Hidden, more.Protect.Hidden)
 	l.Exec.Restricted = l.Exec.Restricted || more.Exec.Restricted
 	l.Exec.NoShell = l.Exec.NoShell || more.Exec.NoShell
+	l.addMiddlewares(more.Middlewares)
 
 	tighten(&l.Limits.Timeout, more.Limits.Timeout)
 	tighten(&l.Limits.CPUTime, more.Limits.CPUTime)

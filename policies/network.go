@@ -51,6 +51,10 @@ type Endpoint struct {
 	AllowUninspectedCredentials  bool               `json:"allow_uninspected_credentials,omitempty" yaml:"allow_uninspected_credentials,omitempty"`
 	CredentialBinding            *CredentialBinding `json:"credential_binding,omitempty" yaml:"credential_binding,omitempty"`
 
+	CredentialSigning string `json:"credential_signing,omitempty" yaml:"credential_signing,omitempty"`
+	SigningService    string `json:"signing_service,omitempty" yaml:"signing_service,omitempty"`
+	SigningRegion     string `json:"signing_region,omitempty" yaml:"signing_region,omitempty"` // see RegionOf
+
 	PersistedQueries        string               `json:"persisted_queries,omitempty" yaml:"persisted_queries,omitempty"`
 	GraphQLPersistedQueries map[string]Operation `json:"graphql_persisted_queries,omitempty" yaml:"graphql_persisted_queries,omitempty"`
 	GraphQLMaxBodyBytes     uint32               `json:"graphql_max_body_bytes,omitempty" yaml:"graphql_max_body_bytes,omitempty"`

@@ -127,6 +127,8 @@ func disagreement(a, b *Endpoint) string {
 		return "websocket_credential_rewrite"
 	case a.RequestBodyCredentialRewrite != b.RequestBodyCredentialRewrite:
 		return "request_body_credential_rewrite"
+	case a.CredentialSigning != b.CredentialSigning || a.SigningService != b.SigningService || a.SigningRegion != b.SigningRegion:
+		return "request signing"
 	case a.provider() != b.provider():
 		return "credential_binding"
 	case a.BodyLimit() != b.BodyLimit():
@@ -138,7 +140,7 @@ func disagreement(a, b *Endpoint) string {
 }
 
 func (e *Endpoint) configuresRequests() bool {
-	return e.Inspected() || e.TLS != "" || len(e.AllowedIPs) > 0 || e.CredentialBinding != nil
+	return e.Inspected() || e.TLS != "" || len(e.AllowedIPs) > 0 || e.CredentialBinding != nil || e.Signs()
 }
 
 // tie reports whether a request could match two endpoint paths of which neither

@@ -21,6 +21,7 @@ type Policy struct {
 	Process     Process
 	Network     []Entry // sorted by key
 	Credentials []Credential
+	Middlewares []Middleware // sorted by order
 	Limits      Limits
 	Environment Environment
 	Protect     Protect

@@ -67,7 +67,7 @@ func (l *layer) read(top *section) {
 	l.readToolPolicy(top.get("tool_policy").section())
 	l.readApprovals(top.get("approvals").section())
 	l.readMCP(top.get("mcp").section())
-	top.get("network_middlewares").unsupported()
+	l.Middlewares = readMiddlewares(top.get("network_middlewares"))
 	top.close()
 
 	switch {

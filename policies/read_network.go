@@ -104,7 +104,7 @@ func readEndpoint(v value) Endpoint {
 	if len(v.d.errors) == before {
 		e.checkProtocol(s)
 	}
-	checkSigning(s)
+	e.checkSigning(s)
 	if s.lacks("host", "allowed_ips") {
 		v.fail("an endpoint needs a host or allowed_ips", "")
 	}
@@ -211,22 +211,7 @@ func (e *Endpoint) readCredentials(s *section) {
 			v.fail("credential_binding needs a provider", "")
 		}
 	}
-	s.get("credential_signing").word("sigv4", "sigv4:body", "sigv4:no_body")
-	s.get("signing_service").text()
-	s.get("signing_region").text()
-}
-
-func checkSigning(s *section) {
-	signing := s.peek("credential_signing")
-	if !signing.given() {
-		s.peek("signing_service").unsupported()
-		s.peek("signing_region").unsupported()
-		return
-	}
-	signing.unsupported()
-	if s.lacks("signing_service") {
-		signing.fail("credential_signing needs signing_service", "")
-	}
+	e.readSigning(s)
 }
 
 func (e *Endpoint) readBodyOptions(s *section) {

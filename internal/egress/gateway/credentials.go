@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/sandboxd/sandboxd/internal/secrets"
+	"github.com/sandboxd/sandboxd/policies"
 )
 
 // maxRewriteBytes bounds a body or a WebSocket message whose placeholders are filled.
@@ -111,6 +112,8 @@ func refusedCredential(s *Session, name string, bound []string, path string) str
 	switch {
 	case s.gateway.Secrets[name] == "":
 		why = "the run has no such credential"
+	case policies.IsSigningKey(name) && s.current().KeepsForSigning():
+		why = "it only signs requests, and is never filled in"
 	case !slices.Contains(bound, name):
 	case !s.private():
 		why = "it would travel unencrypted; use https"

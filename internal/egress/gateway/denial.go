@@ -17,6 +17,7 @@ import (
 const (
 	errorPolicy     = "policy_denied"
 	errorCredential = "credential_endpoint_mismatch"
+	errorMiddleware = "middleware_failed"
 )
 
 const guidance = "The sandbox refused this request, and it never reached the server. Sending it again will not help: " +
@@ -65,6 +66,9 @@ func (x *exchange) deny(code string) {
 
 func (x *exchange) answerDenial(code string) {
 	v := x.verdict
+	if v.MiddlewareFailed {
+		code = errorMiddleware
+	}
 	conn := x.link.Decision.Connection()
 	x.discardRest()
 	what := attempted{"l7", x.r.Method, v.Path, conn.Host.String(), conn.Port, conn.Binary}
@@ -87,7 +91,9 @@ func (x *exchange) answerDenial(code string) {
 // discardRest reads to the end of a body that was begun. After "100 Continue",
 // net/http closes on an unread one at once, and the reset loses the denial.
 func (x *exchange) discardRest() {
-	if x.body == nil || x.r.ProtoMajor != 1 {
+	// curl loses it on HTTP/2 as well, once it is as far in as a body that is hashed.
+	begun := x.body != nil && x.r.ProtoMajor == 1 || x.hashedBytes > 0
+	if !begun {
 		return
 	}
 	const patience = 2 * time.Second

@@ -37,6 +37,10 @@ type exchange struct {
 	bodyLock sync.Mutex
 	body     []byte // what has been read of it so far
 	handed   bool   // the rest now belongs to the transport
+	replaced bool   // a middleware has changed body
+
+	filtered    bool  // it was judged under a policy with a middleware for it
+	hashedBytes int64 // its part of the gateway's
 }
 
 // ServeHTTP judges one request, and forwards or refuses it.
@@ -63,15 +67,23 @@ func (s *Session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.deny(errorPolicy)
 		return
 	}
+	if !x.filterBody() {
+		return
+	}
 	if x.verdict.Governed != nil && !x.consult() {
 		return
 	}
-	if out := x.outgoing(); x.filler.Refused != "" {
+	out := x.outgoing()
+	if x.filler.Refused != "" {
 		x.refuse(errorCredential, x.credentialReason())
-	} else {
-		x.record(x.verdict)
-		x.forward(out)
+		return
 	}
+	if err := x.sign(out); err != nil {
+		x.refuse(errorPolicy, fmt.Sprintf("The request to %s cannot be signed: %v.", x.address(), err))
+		return
+	}
+	x.record(x.verdict)
+	x.forward(out)
 }
 
 // originForm returns the path and query as they were sent, without any scheme and host.
@@ -136,6 +148,7 @@ func (x *exchange) judge() {
 		settled := x.decision.SameRules(d)
 		if settled {
 			x.exchanges[x] = true
+			x.filtered = len(x.verdict.Middlewares) > 0
 			x.bodyLock.Lock()
 			x.handed = true
 			x.bodyLock.Unlock()
@@ -151,6 +164,7 @@ func (x *exchange) forget() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	delete(x.exchanges, x)
+	x.gateway.hashedBytes.Add(-x.hashedBytes)
 }
 
 // readBody reads up to one byte past limit. Once the request is on its way, a
@@ -179,6 +193,10 @@ func (x *exchange) outgoing() *http.Request {
 	if x.body != nil {
 		out.Body = io.NopCloser(io.MultiReader(bytes.NewReader(x.body), x.r.Body))
 	}
+	if x.replaced && out.ContentLength > 0 {
+		out.ContentLength = int64(len(x.body))
+	}
+	x.dropClientSignature(out.Header)
 	x.keepOwnHeaders(out.Header)
 	named := url.URL{Host: x.r.Host}
 	out.URL = &url.URL{Scheme: "http", Host: x.address(), RawQuery: x.r.URL.RawQuery, ForceQuery: x.r.URL.ForceQuery}

@@ -44,8 +44,9 @@ type Gateway struct {
 	Roots     func() *x509.CertPool // verifies servers
 	Secrets   secrets.Store
 
-	requests atomic.Int32
-	buffers  buffers
+	requests    atomic.Int32
+	hashedBytes atomic.Int64 // of the bodies that are held to be signed
+	buffers     buffers
 }
 
 // Link is one allowed connection.
@@ -106,6 +107,8 @@ func (s *Session) Reconsider(d netrules.Decision) {
 	for x := range s.exchanges {
 		if v := d.DecideRequest(x.request); !v.Passes() {
 			x.record(v)
+			x.cancel()
+		} else if x.escapesMiddleware(v) {
 			x.cancel()
 		}
 	}

@@ -29,7 +29,7 @@ const textMethod = "WEBSOCKET_TEXT"
 // compression would prevent. On other endpoints it is a raw stream.
 func (x *exchange) readsFrames() bool {
 	e := x.verdict.Endpoint
-	return e.Protocol == policies.WebSocket || e.WebSocketCredentialRewrite || len(x.filler.Sent) > 0
+	return e.Protocol == policies.WebSocket || e.WebSocketCredentialRewrite || len(x.filler.Sent) > 0 || len(x.verdict.Middlewares) > 0 || x.verdict.Signing != nil
 }
 
 // upgraded puts the frame relay between ReverseProxy and the server.
@@ -163,7 +163,7 @@ func copyFrame(to io.Writer, header ws.Header, payload io.Reader) error {
 func (f *frames) toServer() {
 	from := bufio.NewReader(f.tool)
 	state := ws.StateServerSide
-	var held []byte // a text message whose placeholders are to be filled
+	var held []byte // a text message to be filtered, or whose placeholders are to be filled
 	var verdict netrules.Verdict
 	holding := false
 	for {
@@ -188,17 +188,20 @@ func (f *frames) toServer() {
 				f.close(verdict, verdict.Reason)
 				return
 			}
-			holding = verdict.Endpoint.WebSocketCredentialRewrite
+			holding = verdict.Endpoint.WebSocketCredentialRewrite || len(verdict.Middlewares) > 0
+		}
+		if holding && header.OpCode.IsData() && header.Length > int64(min(maxRewriteBytes, maxFilteredBytes)-len(held)) {
+			if !f.release(verdict, held, header) {
+				return
+			}
+			held = nil
+			holding = false
 		}
 		if !holding || !header.OpCode.IsData() {
 			if copyFrame(f.server, header, from) != nil {
 				return
 			}
 			continue
-		}
-		if header.Length > int64(maxRewriteBytes-len(held)) {
-			f.close(verdict, fmt.Sprintf("With websocket_credential_rewrite, a text message to %s may have at most %d KiB.", f.address(), maxRewriteBytes>>10))
-			return
 		}
 		part := make([]byte, header.Length)
 		if _, err := io.ReadFull(from, part); err != nil {
@@ -207,7 +210,7 @@ func (f *frames) toServer() {
 		ws.Cipher(part, header.Mask, 0)
 		held = append(held, part...)
 		if header.Fin {
-			if !f.sendFilled(verdict, held) {
+			if !f.sendHeld(verdict, held) {
 				return
 			}
 			held = nil

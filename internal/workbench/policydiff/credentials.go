@@ -88,5 +88,6 @@ func (r *route) rewrites() (changes []Change) {
 	}
 	check("request bodies", func(e *endpoint) bool { return e.RequestBodyCredentialRewrite })
 	check("WebSocket messages", func(e *endpoint) bool { return e.WebSocketCredentialRewrite })
+	check(phrase("signatures for", r.e.SigningService, r.e.SigningRegion), r.e.signsLike)
 	return changes
 }

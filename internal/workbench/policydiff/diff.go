@@ -58,6 +58,8 @@ func sections() []section {
 		{"mcp", mcpShell},
 		{"network_policies", network},
 		{"credentials", credentials},
+		{"credentials", signingKeys},
+		{"network_middlewares", middlewares},
 		{"tools", tools},
 		{"tool_policy", toolPolicy},
 		{"approvals", approvals},

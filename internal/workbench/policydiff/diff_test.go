@@ -44,6 +44,9 @@ func widenings() []widening {
 	files := func(keys string) string { return "filesystem_policy: {" + keys + "}" }
 	rule := func(protocol, keys string) string { return api(protocol + "rules: [{allow: {" + keys + "}}]") }
 	bound := func(keys string) string { return api("") + "credentials: {T: {" + keys + "}}" }
+	filtered := func(hosts, keys string) string {
+		return "network_middlewares: {m: {middleware: openshell/regex, endpoints: {" + hosts + "}, " + keys + "}}"
+	}
 	persisted := graphQL + "access: read-only, graphql_persisted_queries: {q: {operation_type: query, fields: [a]}}, "
 	return []widening{
 		{"Policy.Filesystem Filesystem.ReadOnly Path.Text", files("read_only: [/w/a]"), files("read_only: [/w]"), "read /w"},
@@ -110,6 +113,12 @@ func widenings() []widening {
 			api(readOnly) + token, api(readOnly+"credential_binding: {provider: p}") + token, "send T from $T"},
 		{"Policy.Credentials Credential.Endpoints Credential.FromEnv",
 			bound(`from_env: T, endpoints: ["api.x.test:443/a"]`), bound(`from_env: T, endpoints: ["api.x.test:443"]`), "to api.x.test:443"},
+		{"Endpoint.CredentialSigning Endpoint.SigningService Endpoint.SigningRegion",
+			api(readOnly), api(readOnly + "credential_signing: sigv4, signing_service: s3, signing_region: eu-west-1"), "signatures for s3 eu-west-1"},
+		{"Policy.Middlewares Middleware.Implementation Middleware.Config", filtered(`include: ["*.test"]`, ""), "", "*.test that have not passed openshell/regex"},
+		{"Middleware.Hosts Selector.Include", filtered(`include: ["**.test"]`, ""), filtered(`include: ["*.test", a.b.test]`, ""), "**.test"},
+		{"Selector.Exclude", filtered(`include: ["**"]`, ""), filtered(`include: ["**"], exclude: [a.test]`, ""), "not passed"},
+		{"Middleware.OnError", filtered("include: [a.test]", ""), filtered("include: [a.test]", "on_error: fail_open"), "not passed"},
 		{"Credential.FromFile", bound("from_file: /w/token"), api(""), "read and write /w/token"},
 	}
 }
@@ -137,6 +146,9 @@ func TestEveryFieldIsCompared(t *testing.T) {
 		// These only label a rule, or say where it came from.
 		"Policy.Warnings Policy.Files Policy.Clients Filesystem.Default Path.Source Path.Optional Entry.Key Entry.Name Entry.Source " +
 			"Endpoint.Source Rule.Source Credential.Source Tool.Source Tool.Description Argument.Title Argument.Description RuleFile.Name " +
+			"Middleware.Key Middleware.Name Middleware.Source " +
+			// Every order of the middlewares that run gives the same result.
+			"Middleware.Order " +
 			// No file sets this: it marks the copy that one call runs under.
 			"Policy.Within " +
 			// This only keeps other files from loading beside the policy.

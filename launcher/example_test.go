@@ -39,7 +39,7 @@ func ExampleRun_violations() {
 	}
 	result, err := launcher.Run(context.Background(), launcher.Spec{
 		Policy:      policy,
-		Argv:        []string{"ls", "/var"},
+		Argv:        []string{"ls", "/var/log"},
 		OnViolation: func(v records.Violation) { fmt.Println(v.Decision, v.Operation, v.Target) },
 	})
 	if err != nil {
@@ -47,7 +47,7 @@ func ExampleRun_violations() {
 	}
 	fmt.Println("failed:", result.ExitCode != 0)
 	// Output:
-	// deny read /var
+	// deny read /var/log
 	// failed: true
 }
 
@@ -60,7 +60,7 @@ func ExampleRun_cancel() {
 	defer cancel()
 	result, err := launcher.Run(ctx, launcher.Spec{
 		Policy:      policy,
-		Argv:        []string{"sh", "-c", "ls /var; sleep 600"},
+		Argv:        []string{"sh", "-c", "ls /var/log; sleep 600"},
 		OnViolation: func(records.Violation) { cancel() },
 	})
 	fmt.Println(result.Reason, result.ExitCode, err)

@@ -96,7 +96,7 @@ func TestABackgroundViolationBelongsToItsCommand(t *testing.T) {
 	s := openSandbox(t, "")
 	s.prints(shell("mkfifo go"), "")
 	var log bytes.Buffer
-	leaving := shell("(read x <go; ls /var) &")
+	leaving := shell("(read x <go; ls /var/log) &")
 	leaving.Records = &log
 	first := s.start(leaving)
 	if result, err := first.Wait(); err != nil || len(result.Violations) > 0 {
@@ -105,7 +105,7 @@ func TestABackgroundViolationBelongsToItsCommand(t *testing.T) {
 	seen := s.prints(shell("echo >go"), "").BackgroundViolations
 	<-first.Done()
 	seen = append(seen, s.prints(shell("true"), "").BackgroundViolations...)
-	if len(seen) != 1 || seen[0].RunID != first.RunID() || seen[0].Target != "/var" {
+	if len(seen) != 1 || seen[0].RunID != first.RunID() || seen[0].Target != "/var/log" {
 		t.Errorf("the next results have %+v", seen)
 	}
 	if lines := strings.Split(log.String(), "\n"); len(lines) != 4 || !strings.Contains(lines[2], `"seq":3,"decision":"deny"`) {

@@ -177,7 +177,7 @@ func TestOneWriterGetsBothStreamsInOrder(t *testing.T) {
 
 func TestAnUnattendedCommandsViolationIsInTheNextResult(t *testing.T) {
 	s := openSandbox(t, "")
-	p := s.start(Command{Script: "ls /var", Unattended: true})
+	p := s.start(Command{Script: "ls /var/log", Unattended: true})
 	<-p.Done()
 	if seen := s.prints(shell("true"), "").BackgroundViolations; len(seen) != 1 || seen[0].RunID != p.RunID() {
 		t.Errorf("the next result has %+v", seen)

@@ -192,3 +192,17 @@ func TestGitInASubdirectoryOfAWorktreeOrSubmodule(t *testing.T) {
 		})
 	}
 }
+
+func TestUpwardsOutputGoesWhereTheToolCanWrite(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		top := b.inMonorepo()
+		const show = `echo ${CARGO_TARGET_DIR#$HOME} ${RUFF_CACHE_DIR#$HOME} ${PYTEST_ADDOPTS%%=*}`
+		b.run("-c", show).clean().prints("\n")
+		b.write(top+"/Cargo.toml", "[workspace]\n")
+		b.write(top+"/pyproject.toml", "[tool.ruff]\n[tool.pytest.ini_options]\n")
+		b.run("-c", show).clean().prints("/target /.ruff_cache -o cache_dir\n")
+		b.use("filesystem_policy: {read_write: [%q]}", top)
+		b.run("-c", show).clean().prints("\n")
+	})
+}

@@ -50,6 +50,7 @@ type Plan struct {
 	// Other advice belongs to "policy validate" and "doctor".
 	Warnings []string
 
+	cache   string // "" unless the policy mentions it
 	adviser lazyAdviser
 }
 
@@ -149,6 +150,7 @@ func (p *Plan) Bind(places Places) error {
 		}
 		p.Cache = dir
 		p.Host.Private = append(p.Host.Private, dir)
+		p.cache = dir
 		return dir
 	}
 	p.Bound = p.Policy.Bind(policies.Places{

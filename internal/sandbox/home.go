@@ -20,6 +20,7 @@ func (s *Sandbox) furnishHome() error {
 		return err
 	}
 	s.linkToolchains(root)
+	s.Plan.RedirectOutput(s.env, s.files, s.dirs.Home)
 	// Last, since a tool may have chosen the links' names, and a later write
 	// of ours would go through one to the caller's own file.
 	s.linkRepositoryPaths(root)

@@ -41,7 +41,9 @@ type Rules struct {
 	tracked     trackedFiles
 	mayTrace    bool              // syscalls.allow has ptrace
 	kernel      map[string]uint64 // Landlock rights by path
-	ruleInodes  map[string]inode  // what those paths led to when the ruleset was built
+	// writesHiddenStream means that the tool inherits a hidden file to write to.
+	writesHiddenStream bool
+	ruleInodes         map[string]inode // what those paths led to when the ruleset was built
 }
 
 // The sources of rules that no line of a policy spells out.
@@ -109,5 +111,5 @@ func (r *Rules) Warnings() []string { return r.warnings }
 
 // Sealed reports whether the kernel can read files that the policy hides,
 // which it must if programs beside them are to run. No open may then be left
-// to the kernel.
+// to the kernel, but see KernelRefusesHiddenWrites.
 func (r *Rules) Sealed() bool { return r.hidesFiles }

@@ -66,6 +66,7 @@ func (r *Rules) fill(set ruleset, streams []Stream, tmpFiles []int) error {
 			return fmt.Errorf("grant an entry of the temporary directory: %w", err)
 		}
 	}
+	r.noteHiddenStreams(streams)
 	for _, s := range streams {
 		_ = set.add(s.FD, s.rights()) // pipes and sockets take no rule and need none
 	}

@@ -21,6 +21,9 @@ type opening struct {
 
 // Open answers open, openat and creat.
 func (c *Call) Open(arg PathArgument, flags int, mode uint32) trap.Reply {
+	if c.mustOpenDeviceItself(arg, flags) {
+		return trap.Proceed()
+	}
 	if flags&unix.O_PATH != 0 {
 		return trap.Proceed() // gives no access; whatever is done with it comes back here
 	}

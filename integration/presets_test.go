@@ -128,6 +128,7 @@ func TestPresetHostsComeFromTheUserAndNotTheWorkdir(t *testing.T) {
 		}))
 		b.env = append(b.env, "npm_config_globalconfig="+b.write(b.work+"/npmrc", "registry=https://"+s.at("b.test")))
 		b.mentions(b.run("--policy", "npm", "true").ends(125, "error").Error, "npm:registry=URL", "a tool could have written")
+		b.env = append(b.env, "GOPROXY=direct")
 		b.mentions(b.run("--policy", "go-modules", "true").ends(125, "error").Error, "go-modules:proxy=URL")
 
 		b.write(b.home+"/.npmrc", "registry="+s.url)

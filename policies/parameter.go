@@ -138,7 +138,7 @@ func (d *decoder) arguments(reference string, declared []Parameter) map[string][
 func (p Parameter) find(given []string) (clientconfig.Config, error) {
 	switch {
 	case len(given) > 0:
-		return clientconfig.Config{Values: given, Settings: p.privateSettings()}, nil
+		return clientconfig.Config{Values: given, Settings: p.settingsFor(given)}, nil
 	case p.Client != "":
 		return clientconfig.Read(p.Client)
 	case os.Getenv(p.Env) != "":
@@ -147,11 +147,15 @@ func (p Parameter) find(given []string) (clientconfig.Config, error) {
 	return clientconfig.Config{}, nil
 }
 
-// privateSettings are those of the client that keep private names from a server
-// that the reference names. They grant nothing.
-func (p Parameter) privateSettings() []clientconfig.Setting {
+// settingsFor steers the client to servers that the reference names. It keeps
+// the user's settings that hold private names back from them. None grants anything.
+func (p Parameter) settingsFor(given []string) []clientconfig.Setting {
 	config, _ := clientconfig.Read(p.Client) // naming a server is the way round a file that cannot be read
-	return slices.DeleteFunc(config.Settings, func(s clientconfig.Setting) bool { return !s.Private })
+	private := slices.DeleteFunc(config.Settings, func(s clientconfig.Setting) bool { return !s.Private })
+	if p.isDefault(given[0]) {
+		return private // a client refuses to be its own mirror
+	}
+	return append(private, clientconfig.Named(p.Client, given)...)
 }
 
 func (p Parameter) fillings(texts []string, given bool) (all []filling, err error) {

@@ -20,6 +20,7 @@ func everyPreset(t *testing.T) (references []string) {
 		}
 	}
 	t.Setenv("GOENV", "off")
+	t.Setenv("CARGO_HOME", t.TempDir())
 	t.Setenv("PIP_CONFIG_FILE", os.DevNull)
 	t.Setenv("UV_NO_CONFIG", "1")
 	for _, preset := range must(Presets()) {

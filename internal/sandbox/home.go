@@ -15,7 +15,7 @@ func (s *Sandbox) furnishHome() error {
 		return err
 	}
 	defer root.Close()
-	err = errors.Join(s.passClientConfig(root), s.passGitConfig(), s.configureManagers(root))
+	err = errors.Join(s.passClientConfig(root), s.passSourceFiles(), s.passGitConfig(), s.configureManagers(root))
 	if err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
-// Package clientconfig finds the servers that the user's own npm, pip, uv, go
-// and apt are set to use. It knows no server by default.
+// Package clientconfig finds the servers that the user's own package
+// managers are set to use.
 //
 // The caller's variables are trusted. Whether a file is depends on what the
 // run may write, which is not known here, so each Config names its files.
@@ -7,6 +7,7 @@ package clientconfig
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/url"
@@ -14,9 +15,19 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/pelletier/go-toml/v2"
 )
 
 const maxFileBytes = 1 << 20
+
+// These variables hold the text of a file, for clients that no variable can steer to a mirror.
+const (
+	CargoConfig   = "SANDBOXD_CARGO_CONFIG"
+	MavenSettings = "SANDBOXD_MAVEN_SETTINGS"
+	Gemrc         = "SANDBOXD_GEMRC"
+	BundlerConfig = "SANDBOXD_BUNDLER_CONFIG"
+)
 
 // Config is what one client is set to use.
 type Config struct {
@@ -50,7 +61,8 @@ type Setting struct {
 	Private bool
 }
 
-// Read returns the configuration of "npm", "pypi", "apt", "GOPROXY" or "GOSUMDB".
+// Read returns the configuration of "npm", "pypi", "apt", "cargo", "maven",
+// "rubygems", "GOPROXY" or "GOSUMDB".
 func Read(client string) (Config, error) {
 	var r reader
 	var c Config
@@ -61,6 +73,12 @@ func Read(client string) (Config, error) {
 		c = r.pypi()
 	case "apt":
 		c = r.apt("/etc/apt")
+	case "cargo":
+		c = r.cargo()
+	case "maven":
+		c = r.maven()
+	case "rubygems":
+		c = r.rubygems()
 	case "GOPROXY":
 		c = r.goProxy()
 	case "GOSUMDB":
@@ -71,6 +89,21 @@ func Read(client string) (Config, error) {
 	c.Consulted = r.consulted
 	c.Deciding = r.deciding
 	return c, r.err
+}
+
+// Named returns the settings that steer a client to servers that the policy names.
+func Named(client string, urls []string) []Setting {
+	switch client {
+	case "npm":
+		return namedNpm(urls)
+	case "cargo":
+		return namedCargo(urls)
+	case "maven":
+		return namedMaven(urls)
+	case "rubygems":
+		return namedRubygems(urls)
+	}
+	return nil
 }
 
 type reader struct {
@@ -100,22 +133,56 @@ func (r *reader) text(name string) string {
 }
 
 func (r *reader) read(name string) string {
+	text, err := readStart(name)
+	if len(text) > maxFileBytes {
+		err = fmt.Errorf("%q is larger than %d KiB", name, maxFileBytes>>10)
+	}
+	r.err = cmp.Or(r.err, err)
+	return strings.TrimPrefix(text, "\ufeff")
+}
+
+// readStart reads up to one byte past the limit on a file's size.
+func readStart(name string) (string, error) {
 	// It could be a FIFO that nobody writes to.
 	f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
-		return "" // the client could not read it either
+		return "", nil //nolint:nilerr // the client could not read it either
 	}
 	defer f.Close()
 	info, err := f.Stat()
 	if err != nil || !info.Mode().IsRegular() {
+		return "", err
+	}
+	var text strings.Builder
+	text.Grow(int(min(info.Size(), maxFileBytes+1)))
+	_, err = io.Copy(&text, io.LimitReader(f, maxFileBytes+1))
+	return text.String(), err
+}
+
+// decode parses one of the user's files, if it is there.
+func (r *reader) decode(name string, unmarshal func([]byte, any) error, into any) {
+	text := r.text(name)
+	if strings.TrimSpace(text) == "" {
+		return
+	}
+	err := unmarshal([]byte(text), into)
+	if err != nil {
+		r.err = cmp.Or(r.err, fmt.Errorf("%q is malformed%s", name, lineOf(err)))
+	}
+}
+
+// lineOf says where a parser stopped. Its own message could quote a password.
+func lineOf(err error) string {
+	var line int
+	_, rest, _ := strings.Cut(err.Error(), "line ")
+	_, _ = fmt.Sscanf(rest, "%d", &line) // it stays 0 if the message gives none
+	if inTOML, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ = inTOML.Position()
+	}
+	if line == 0 {
 		return ""
 	}
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
-	if len(data) > maxFileBytes {
-		err = fmt.Errorf("%q is larger than %d KiB", name, maxFileBytes>>10)
-	}
-	r.err = cmp.Or(r.err, err)
-	return strings.TrimPrefix(string(data), "\ufeff")
+	return fmt.Sprintf(" at line %d", line)
 }
 
 // settings reads KEY=VALUE lines, up to any [section].

@@ -33,7 +33,7 @@ func gives(t *testing.T, client, want string) {
 	c, err := Read(client)
 	var settings []string
 	for _, s := range c.Settings {
-		if s.Value != "" {
+		if s.Value != "" && (client != "npm" || strings.HasPrefix(s.Name, npmPrefix)) {
 			settings = append(settings, "{"+s.Name+" "+s.Value+"}")
 		}
 	}

@@ -16,7 +16,7 @@ func (r *reader) goSetting(name string) string {
 }
 
 func (r *reader) goProxy() Config {
-	c := Config{Missing: "neither GOPROXY nor go's env file names a proxy"}
+	c := Config{Missing: "no proxy is named by GOPROXY, go's env file or an installed go"}
 	// Without these, go would tell the proxy and the checksum database the names of private modules.
 	for _, name := range [...]string{"GOPRIVATE", "GONOPROXY", "GONOSUMDB"} {
 		text := r.goSetting(name)
@@ -26,7 +26,11 @@ func (r *reader) goProxy() Config {
 	}
 	// A comma and a bar differ in which errors make go try the next proxy.
 	var kept string
-	for rest := r.goSetting("GOPROXY") + ","; rest != ""; {
+	proxies := r.goSetting("GOPROXY")
+	if proxies == "" {
+		proxies = r.builtInGo("GOPROXY")
+	}
+	for rest := proxies + ","; rest != ""; {
 		end := strings.IndexAny(rest, ",|")
 		item := strings.TrimSpace(rest[:end])
 		separator := rest[end : end+1]
@@ -49,6 +53,9 @@ func (r *reader) goProxy() Config {
 func (r *reader) goSumDB() Config {
 	var c Config
 	words := strings.Fields(r.goSetting("GOSUMDB"))
+	if len(words) == 0 {
+		words = strings.Fields(r.builtInGo("GOSUMDB"))
+	}
 	if len(words) == 0 {
 		return c
 	}

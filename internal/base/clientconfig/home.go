@@ -31,6 +31,7 @@ func HomeFiles(settings []Setting) map[string]string {
 			}
 		}
 	}
+	addOtherClientsFiles(files, settings)
 	if pip != "" {
 		files[".config/pip/pip.conf"] = "[global]\n" + pip
 	}

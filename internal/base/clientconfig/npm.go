@@ -26,22 +26,57 @@ func (r *reader) npm() Config {
 	all := r.npmrc(cmp.Or(user["globalconfig"].text, globalNpmrc(user["prefix"].text)))
 	maps.Copy(all, user)
 
-	c := Config{Missing: "neither npm_config_registry nor your user or global npmrc sets a registry"}
-	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(key string) bool {
-		return !strings.HasPrefix(key, "@") || !strings.HasSuffix(key, ":registry")
-	})
-	for _, key := range append([]string{"registry"}, keys...) {
-		v := all[key]
-		if v.text == "" {
-			continue
-		}
-		if v != user[key] {
+	for key, v := range all {
+		if v != user[key] && (key == "registry" || isScopeKey(key)) {
 			r.use(cmp.Or(user["globalconfig"], user["prefix"])) // it chose the global file
 		}
-		c.Values = append(c.Values, r.use(v))
-		c.Settings = append(c.Settings, Setting{Name: npmPrefix + key, Value: withoutSecrets(v.text), Yields: v.file != "", Private: key != "registry"})
 	}
-	if all["registry"].text == "" {
+	maps.DeleteFunc(all, func(_ string, v value) bool { return v.text == "" })
+	return r.npmRegistries(all, r.otherClients())
+}
+
+// npmRegistries joins npm's settings with the other clients'. One that has no
+// registry takes another's: whoever set a private one does not want names sent elsewhere.
+func (r *reader) npmRegistries(npm map[string]value, others otherClients) Config {
+	c := Config{Missing: "no registry is named by npm_config_registry, your npmrc or an installed npm"}
+	shared := r.use(cmp.Or(npm["registry"], others.pnpm, others.berry, others.yarn, others.bun))
+	main := shared
+	forYarn := ""
+	if shared == "" {
+		main = r.builtInNpm()
+		yarn := r.builtInYarn()
+		if main == "" {
+			main = yarn
+		} else if yarn == "" {
+			forYarn = main // a project may bring its own Yarn, whose default is not granted
+		}
+		c.addServer(main)
+		c.addServer(yarn)
+	} else {
+		c.Values = []string{shared}
+	}
+	r.steer(&c, npmPrefix+"registry", npm["registry"], shared)
+
+	scopes := others.scopes
+	maps.Copy(scopes, npm)
+	for _, key := range slices.Sorted(maps.Keys(scopes)) {
+		v := scopes[key]
+		if isScopeKey(key) {
+			c.Values = append(c.Values, r.use(v))
+			c.Settings = append(c.Settings, Setting{Name: npmPrefix + key, Value: withoutSecrets(v.text), Yields: v.file != "", Private: true})
+		}
+	}
+
+	r.steer(&c, pnpmRegistry, others.pnpm, shared)
+	r.steer(&c, yarnRegistry, others.yarn, forYarn) // otherwise Yarn 1 follows npm's settings
+	r.steer(&c, berryRegistry, others.berry, cmp.Or(shared, forYarn))
+	if others.bun.file == "" {
+		r.steer(&c, bunRegistry, others.bun, "") // otherwise Bun follows npm's settings
+	}
+	corepack := cmp.Or(os.Getenv(corepackRegistry), main)
+	c.addServer(corepack)
+	c.Settings = append(c.Settings, corepackSetting(corepack), plainHostsSetting(c.Values))
+	if main == "" {
 		c.Values = nil
 	}
 	return c

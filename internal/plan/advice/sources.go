@@ -22,6 +22,9 @@ func loadSources() []source {
 		{preset: "pypi", programs: "*"},
 		{preset: "npm", programs: "*"},
 		{preset: "go-modules", programs: "*"},
+		{preset: "cargo", programs: "*"},
+		{preset: "maven", programs: "*"},
+		{preset: "rubygems", programs: "*"},
 		{preset: "huggingface", programs: "*"},
 		{preset: "github-clone", programs: "git git-remote-http*"},
 		{preset: "apt", programs: "http https"}, // apt's own helpers

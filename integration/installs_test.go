@@ -170,3 +170,18 @@ func TestNpmKeepsItsGlobalSettingsAndSuitsNvm(t *testing.T) {
 		b.run("-c", script).clean().prints("mine\non PATH\n")
 	})
 }
+
+func TestUvCanMarkItsCache(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		b.flags = append(b.flags, "--policy", "python")
+		b.install(b.need("dash"), b.work+"/uv") // it opens the file as uv does
+		const mark = `mkdir -p "$UV_CACHE_DIR/sdists-v9" && : >>"$UV_CACHE_DIR/sdists-v9/.git"`
+		for range 2 {
+			b.run("--", "./uv", "-c", mark).clean()
+		}
+		if r := b.run("-c", mark); r.ExitCode == 0 || len(r.Violations) != 1 {
+			b.Errorf("want a shell to be refused, got %s", r)
+		}
+	})
+}

@@ -154,8 +154,10 @@ func writeAll(fd int, data []byte) error {
 
 // mayWritePointer reports whether the caller has a reason to write a file that
 // points git at a repository: it is git, or it makes a new one, as cp and tar do.
+// uv does not start unless it can open an empty one in its cache, which keeps a
+// package's build from finding a repository above.
 func (o *opening) mayWritePointer() bool {
-	return o.has(unix.O_CREAT|unix.O_EXCL) || path.Base(o.Binary()) == "git"
+	return o.has(unix.O_CREAT|unix.O_EXCL) || slices.Contains([]string{"git", "uv"}, path.Base(o.Binary()))
 }
 
 // mayDraft reports whether the caller could be copying a tree. A shell is

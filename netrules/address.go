@@ -124,8 +124,12 @@ func (e *endpoint) checkAddress(host Host, addr netip.Addr, pinned bool) refusal
 		}
 	case e.publicOnly() && !pinned:
 		if what := classify(addr, tables().nonPublic); what != "" {
+			who := fmt.Sprintf("the wildcard host %q", e.Host)
+			if e.AnyHost {
+				who = "the open network"
+			}
 			return refusal{
-				why:            fmt.Sprintf("%s is %s, and the wildcard host %q reaches only public ones", addr, what, e.Host),
+				why:            fmt.Sprintf("%s is %s, and %s reaches only public ones", addr, what, who),
 				needsExactHost: true,
 			}
 		}

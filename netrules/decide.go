@@ -46,12 +46,19 @@ type Decision struct {
 }
 
 // Decide allows a connection if one entry lists both its destination and its
-// binary or an ancestor. For an IP literal the address rules are applied too;
+// binary or an ancestor, and denied_hosts does not. For an IP literal the address rules are applied too;
 // for a name, pass what it resolves to through CheckAddresses.
 func (r *Rules) Decide(c Connection) Decision {
 	d := Decision{rules: r, connection: c}
+	if item := r.denial(c.Host); item != nil {
+		return d.denyListed(item, "the host")
+	}
 	for _, entry := range r.entries {
 		d.endpoints = append(d.endpoints, entry.allowing(c)...)
+	}
+	if every(d.endpoints, func(e *endpoint) bool { return e.Host == "" }) {
+		open, _ := r.opening(c)
+		d.endpoints = append(d.endpoints, open...)
 	}
 	if len(d.endpoints) == 0 {
 		return d.explainMismatch()
@@ -97,9 +104,10 @@ func (d Decision) BindsAddresses() bool {
 	return slices.ContainsFunc(d.endpoints, func(e *endpoint) bool { return len(e.AllowedIPs) > 0 })
 }
 
-// NamesExactly reports whether an endpoint lists the host itself, and not a wildcard.
+// NamesExactly reports whether an endpoint lists the host itself, and not a
+// wildcard, and no denied address could overrule it.
 func (d Decision) NamesExactly() bool {
-	return slices.ContainsFunc(d.endpoints, func(e *endpoint) bool { return e.exact.text != "" })
+	return !d.rules.deniesAddresses() && slices.ContainsFunc(d.endpoints, func(e *endpoint) bool { return e.exact.text != "" })
 }
 
 func (c Connection) knownAddresses() []netip.Addr {
@@ -133,6 +141,10 @@ func (d Decision) CheckAddresses(addrs []netip.Addr, pinned bool) Decision {
 	case len(addrs) == 0 || len(d.endpoints) == 0:
 		return d.deny(d.endpoints, "the host has no address")
 	}
+	d = d.checkDeniedAddresses(addrs)
+	if !d.Allowed {
+		return d
+	}
 	d.elsewhere = slices.ContainsFunc(addrs, func(a netip.Addr) bool { return !a.IsLoopback() })
 	return d.narrow(addrs, pinned)
 }
@@ -162,10 +174,14 @@ func (d Decision) narrow(addrs []netip.Addr, pinned bool) Decision {
 
 // CheckServerName narrows an allowed decision by the server name in a TLS
 // ClientHello, which must be the host: on a shared address, it is the name that
-// picks the site. A hello without one passes, as does any under tls: skip.
+// picks the site. A hello without one passes, as does any under tls: skip
+// that is not denied.
 func (d Decision) CheckServerName(name string) Decision {
-	if !d.Allowed || name == "" || d.SkipTLS() {
+	if !d.Allowed || name == "" {
 		return d
+	}
+	if d.SkipTLS() {
+		return d.checkDeniedServerName(name)
 	}
 	if d.connection.Host.Is(name) {
 		return d

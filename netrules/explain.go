@@ -40,6 +40,9 @@ func (d Decision) explainMismatch() Decision {
 		near = sameHost
 		why = "the host is listed, but the port is not; it is listed with " + describePorts(near)
 	}
+	if _, whyNot := d.rules.opening(c); whyNot != "" {
+		why += "; " + whyNot
+	}
 
 	// Offer no fix that the address rules would then defeat.
 	endpoints := proposeEndpoints(c, sameHostAndPort)
@@ -119,6 +122,7 @@ func proposeEndpoints(c Connection, covering []*endpoint) []policies.Endpoint {
 			break
 		}
 		spec := e.Endpoint
+		spec.AnyHost = false
 		spec.Ports = []uint16{c.Port}
 		if e.exact.text == "" {
 			spec.Host = c.Host.text

@@ -51,6 +51,9 @@ func (h Host) Is(name string) bool {
 	return err == nil && (named.text == strings.TrimSuffix(h.text, ".") || named.localhost() && h.localhost())
 }
 
+// undotted returns the host without its trailing dot, if it has one.
+func (h Host) undotted() Host { return Host{strings.TrimSuffix(h.text, "."), h.addr} }
+
 func (h Host) local() bool { return glob.IsLocalHost(h.text) }
 
 func (h Host) localhost() bool { return glob.IsLocalhostAlias(h.text) }

@@ -23,6 +23,7 @@ import (
 // is safe for concurrent use. The zero value refuses everything.
 type Rules struct {
 	entries  []*entry
+	denied   []deniedHost
 	bindings []binding
 	servers  []server
 	readOnly bool                      // only requests that read may go out
@@ -39,6 +40,7 @@ type Rules struct {
 type entry struct {
 	key, name string
 	endpoints []*endpoint
+	open      []*endpoint // those with any_host, which are not among endpoints
 	binaries  []binary
 }
 
@@ -86,7 +88,7 @@ func (r *Rules) Recompile(p *policies.Policy) (*Rules, error) {
 			return nil, err
 		}
 	}
-	return next, errors.Join(next.compileCredentials(p.Credentials), next.compileServers(p.ToolPolicy.Servers))
+	return next, errors.Join(next.compileDenied(p.DeniedHosts), next.compileCredentials(p.Credentials), next.compileServers(p.ToolPolicy.Servers))
 }
 
 func (r *Rules) addEntry(source policies.Entry) error {
@@ -96,7 +98,11 @@ func (r *Rules) addEntry(source policies.Entry) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", spec.Source, err)
 		}
-		e.endpoints = append(e.endpoints, compiled)
+		if spec.AnyHost {
+			e.open = append(e.open, compiled)
+		} else {
+			e.endpoints = append(e.endpoints, compiled)
+		}
 	}
 	for _, path := range source.Binaries {
 		b, err := r.binaryAt(path)
@@ -134,7 +140,7 @@ func (r *Rules) compileEndpoint(spec policies.Endpoint, owner *entry) (*endpoint
 		e.wildcard, err = glob.CompileHost(spec.Host)
 	case spec.Host != "":
 		e.exact, err = ParseHost(spec.Host)
-	case len(spec.AllowedIPs) == 0:
+	case len(spec.AllowedIPs) == 0 && !spec.AnyHost:
 		err = errors.New("an endpoint needs a host or allowed_ips")
 	}
 	for _, port := range glob.ControlPorts() {
@@ -184,7 +190,7 @@ func (r *Rules) Names(h Host) bool {
 // Empty reports whether no connection can be allowed, because no entry has both
 // an endpoint and a binary.
 func (r *Rules) Empty() bool {
-	return !slices.ContainsFunc(r.entries, func(e *entry) bool { return len(e.endpoints) > 0 && len(e.binaries) > 0 })
+	return !r.Open() && !slices.ContainsFunc(r.entries, func(e *entry) bool { return len(e.endpoints) > 0 && len(e.binaries) > 0 })
 }
 
 // names reports whether the endpoint's own host matches h. Reaching this

@@ -62,6 +62,7 @@ type document struct {
 		Group string `json:"run_as_group,omitempty" yaml:"run_as_group,omitempty"`
 	} `json:"process,omitzero" yaml:"process,omitempty"`
 	Network     map[string]entryDocument      `json:"network_policies" yaml:"network_policies"`
+	DeniedHosts []string                      `json:"denied_hosts,omitempty" yaml:"denied_hosts,omitempty"`
 	Credentials map[string]credentialDocument `json:"credentials,omitempty" yaml:"credentials,omitempty"`
 	Limits      limitsDocument                `json:"limits,omitzero" yaml:"limits,omitempty"`
 
@@ -167,6 +168,9 @@ func (p *Policy) document() *document {
 			binaries[i].Path = b.Text
 		}
 		d.Network[entry.Key] = entryDocument{Name: entry.Name, Endpoints: lazyJSON[[]Endpoint]{orEmpty(entry.Endpoints)}, Binaries: binaries}
+	}
+	for _, denied := range p.DeniedHosts {
+		d.DeniedHosts = append(d.DeniedHosts, denied.Text)
 	}
 	d.Credentials = make(map[string]credentialDocument, len(p.Credentials))
 	for _, c := range p.Credentials {

@@ -109,6 +109,7 @@ func (l *layer) addRestrictions(more *layer) {
 	l.Landlock.HardRequirement = l.Landlock.HardRequirement || more.Landlock.HardRequirement
 	l.Protect.ReadOnly = unionPaths(l.Protect.ReadOnly, more.Protect.ReadOnly)
 	l.Protect.Hidden = unionPaths(l.Protect.Hidden, more.Protect.Hidden)
+	l.DeniedHosts = unionDenied(l.DeniedHosts, more.DeniedHosts)
 	l.Exec.Restricted = l.Exec.Restricted || more.Exec.Restricted
 	l.Exec.NoShell = l.Exec.NoShell || more.Exec.NoShell
 	l.addMiddlewares(more.Middlewares)

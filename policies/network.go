@@ -32,7 +32,8 @@ const (
 // Endpoint is a host, its ports, and the rules for requests to it. Fields hold
 // the policy file's words, and encode under its keys.
 type Endpoint struct {
-	Host        string      `json:"host,omitempty" yaml:"host,omitempty"` // lower case; empty matches any
+	Host        string      `json:"host,omitempty" yaml:"host,omitempty"`         // lower case; empty matches any
+	AnyHost     bool        `json:"any_host,omitempty" yaml:"any_host,omitempty"` // an open network, in place of Host
 	Ports       Ports       `json:"ports,omitempty" yaml:"ports,omitempty,flow"`
 	Path        string      `json:"path,omitempty" yaml:"path,omitempty"`
 	Protocol    Protocol    `json:"protocol,omitempty" yaml:"protocol,omitempty"`

@@ -29,7 +29,8 @@ func checkOverlaps(entries []Entry) Problems {
 		hosts[i] = newHostSet(e.Host)
 		ranges[i] = e.rangeSet()
 		for j, earlier := range all[:i] {
-			if !sharePort(e.Ports, earlier.Ports) || !hosts[i].overlaps(hosts[j]) {
+			// An open network yields to every other endpoint.
+			if e.AnyHost || earlier.AnyHost || !sharePort(e.Ports, earlier.Ports) || !hosts[i].overlaps(hosts[j]) {
 				continue
 			}
 			key := disagreement(e, earlier)

@@ -20,6 +20,7 @@ type Policy struct {
 	Landlock    Landlock
 	Process     Process
 	Network     []Entry // sorted by key
+	DeniedHosts []DeniedHost
 	Credentials []Credential
 	Middlewares []Middleware // sorted by order
 	Limits      Limits

@@ -55,6 +55,7 @@ func (l *layer) read(top *section) {
 	l.readLandlock(top.get("landlock").section())
 	l.readProcess(top.get("process").section())
 	l.Network = readNetwork(top.get("network_policies"))
+	l.DeniedHosts = readDeniedHosts(top.get("denied_hosts"))
 	l.Credentials = readCredentials(top.get("credentials"))
 	l.readLimits(top.get("limits").section())
 	l.readEnvironment(top.get("environment").section())

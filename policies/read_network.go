@@ -90,6 +90,7 @@ func readEndpoint(v value) Endpoint {
 	host := s.get("host")
 	e := Endpoint{
 		Host:       checkHost(host, host.text()),
+		AnyHost:    s.get("any_host").flag(),
 		Ports:      readPorts(s.get("port"), s.get("ports")),
 		AllowedIPs: collect(s.get("allowed_ips"), readRange),
 		Source:     v.at.source(),
@@ -105,7 +106,9 @@ func readEndpoint(v value) Endpoint {
 		e.checkProtocol(s)
 	}
 	e.checkSigning(s)
-	if s.lacks("host", "allowed_ips") {
+	if e.AnyHost {
+		checkAnyHost(s)
+	} else if s.lacks("host", "allowed_ips") {
 		v.fail("an endpoint needs a host or allowed_ips", "")
 	}
 	if s.lacks("port", "ports") {
@@ -136,7 +139,7 @@ func checkHost(v value, text string) string {
 		return ""
 	}
 	if strings.HasPrefix(text, "!") {
-		v.fail(fmt.Sprintf("host %.80q does not leave a host out", text), "list only the hosts that are allowed")
+		v.fail(fmt.Sprintf("host %.80q does not leave a host out", text), "list it under denied_hosts")
 		return ""
 	}
 	if mended := withoutPlaceholders(text); mended != text && !strings.Contains(text, "${") {
@@ -146,7 +149,7 @@ func checkHost(v value, text string) string {
 	if strings.Contains(text, "*") {
 		host := strings.ToLower(text)
 		if _, err := glob.CompileHost(host); err != nil {
-			v.fail(fmt.Sprintf("host %.80q is not valid: %v", text, err), `"*.example.com" takes one label, and "**.example.com" one or more`)
+			v.fail(fmt.Sprintf("host %.80q is not valid: %v", text, err), `"*.example.com" takes one label, and "**.example.com" one or more; for every public host, write any_host: true`)
 		}
 		return host
 	}

@@ -113,7 +113,7 @@ func (r *reloader) adopt(next *policies.Policy, record *records.PolicyReload) er
 	}
 	wanted, _ := next.Redacted().MarshalJSON()
 	if !bytes.Equal(wanted, described.json) {
-		record.Warnings = append(record.Warnings, "only network_policies, network_middlewares and the endpoints of credentials are reloaded; the policy's other changes apply from the next run")
+		record.Warnings = append(record.Warnings, "only network_policies, denied_hosts, network_middlewares and the endpoints of credentials are reloaded; the policy's other changes apply from the next run")
 	}
 	if described.sha256 == r.inForce.sha256 {
 		return nil
@@ -136,6 +136,7 @@ func (r *reloader) merge(next *policies.Policy) *policies.Policy {
 	merged := *r.policy
 	merged.Network = next.Network
 	merged.Middlewares = next.Middlewares
+	merged.DeniedHosts = next.DeniedHosts
 	merged.Credentials = nil
 	for _, c := range next.Credentials {
 		// The values and the tool's variables were fixed at the start.

@@ -42,7 +42,7 @@ func Carry(tool, upstream *net.TCPConn, allowed netrules.Decision, deny func(net
 	}()
 
 	start := opening{tool: tool, upstream: upstream}
-	if !allowed.SkipTLS() {
+	if allowed.ReadsServerName() {
 		if d := checkOpening(io.LimitReader(&start, maxHelloBytes), allowed); !d.Allowed {
 			deny(d)
 			start.held.Reset()
@@ -141,6 +141,9 @@ func checkOpening(raw io.Reader, allowed netrules.Decision) netrules.Decision {
 	verdict := netrules.Decision{
 		Policies: allowed.Policies,
 		Reason:   "The connection began like TLS but its server name could not be read; if it is another protocol, set tls: skip on the endpoint.",
+	}
+	if allowed.SkipTLS() {
+		verdict.Reason = "The connection began like TLS but its server name could not be read, so it cannot be held against denied_hosts."
 	}
 	_ = tls.Server(readOnly{Reader: stream}, &tls.Config{
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {

@@ -169,7 +169,7 @@ func (n *Names) meant(name string) (netrules.Host, error) {
 			continue
 		}
 		standsAlone := strings.Contains(bare, ".")
-		if rules.Names(short) || (standsAlone && !rules.Names(full)) {
+		if rules.Names(short) || (standsAlone && !rules.Names(full) && !rules.Denies(full)) {
 			return short, nil
 		}
 	}

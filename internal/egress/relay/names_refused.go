@@ -42,7 +42,8 @@ func (n *Names) isPartOfConnecting(kind dnsmessage.Type, name string) bool {
 		// apt asks before each download.
 		service, rest, _ := strings.Cut(name, "._tcp.")
 		host, err := netrules.ParseHost(rest)
-		return err == nil && (service == "_http" || service == "_https") && n.rules.Load().Names(host)
+		rules := n.rules.Load()
+		return err == nil && (service == "_http" || service == "_https") && (rules.Names(host) || rules.Open())
 	case dnsmessage.TypePTR:
 		return isOwnReverseName(name)
 	}

@@ -57,6 +57,8 @@ func sections() []section {
 		{"on_violation", onViolation},
 		{"mcp", mcpShell},
 		{"network_policies", network},
+		{"network_policies", freedHosts},
+		{"denied_hosts", deniedHosts},
 		{"credentials", credentials},
 		{"credentials", signingKeys},
 		{"network_middlewares", middlewares},

@@ -83,6 +83,8 @@ func widenings() []widening {
 		{"Policy.OnViolation", "on_violation: kill", "", "continue"},
 		{"Policy.Network Entry.Endpoints Endpoint.Host", "", api(""), "/x/curl: connect to api.x.test:443"},
 		{"Entry.Binaries", api(""), strings.Replace(api(""), "curl", "*", 1), "/x/*: connect"},
+		{"Endpoint.AnyHost", "", "network_policies: {a: " + entry("/x/curl", "{any_host: true, port: 443}") + "}", "any public host"},
+		{"Policy.DeniedHosts DeniedHost.Text DeniedHost.Source", "denied_hosts: [x.test]", "denied_hosts: [a.x.test]", "reach x.test"},
 		{"Endpoint.Ports", api(""), api("ports: [443, 80]"), ":80"},
 		{"Endpoint.AllowedIPs", api("allowed_ips: [10.0.0.0/9]"), api("allowed_ips: [10.0.0.0/8]"), "10.0.0.0/8"},
 		{"Endpoint.TLS", api(""), api("tls: skip"), "tls: skip"},

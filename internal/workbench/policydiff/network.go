@@ -24,6 +24,7 @@ type destination struct {
 type destinationKey struct {
 	host string
 	port uint16
+	open bool
 }
 
 // route is the connections that one endpoint gives one of its binaries.
@@ -75,14 +76,15 @@ func network(a, b *side) (changes []Change) {
 }
 
 func (c *comparison) destination(e *endpoint, ports policies.PortRange) *destination {
-	key := destinationKey{e.name, ports.First}
+	key := destinationKey{e.name, ports.First, e.AnyHost}
 	if d, ok := c.destinations[key]; ok {
 		return d
 	}
 	near := func(s *side) (found []*endpoint, digests map[[sha256.Size]byte]int) {
 		digests = map[[sha256.Size]byte]int{}
 		for _, other := range s.endpoints {
-			if other.Ports.Has(ports.First) && other.overlaps(&e.hosts) {
+			// An open network is never pooled with other endpoints. See freedHosts.
+			if other.AnyHost == e.AnyHost && other.Ports.Has(ports.First) && other.overlaps(&e.hosts) {
 				found = append(found, other)
 				digests[other.digest]++
 			}
@@ -149,6 +151,8 @@ func (e *endpoint) summary() string {
 		notes = append(notes, "at "+strings.Join(e.AllowedIPs, ", "))
 	}
 	switch {
+	case e.AnyHost:
+		notes = append(notes, "(any public host)")
 	case e.TLS == "skip":
 		notes = append(notes, "with tls: skip")
 	case e.judges() && !e.enforces():

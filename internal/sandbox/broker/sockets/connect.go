@@ -42,8 +42,16 @@ func (c *Call) connectTCP(s *socket, asked address) trap.Reply {
 	who := c.Caller()
 	var target string
 	var denial netrules.Decision
-	for _, host := range n.names.Hosts(to.Addr()) {
-		d := c.process.DecideConnection(c.sandbox.rules.Load(), host, to.Port())
+	rules := c.sandbox.rules.Load()
+	hosts := n.names.Hosts(to.Addr())
+	if !to.Addr().IsLoopback() {
+		hosts = rules.Strictest(hosts, to.Port())
+	}
+	for _, host := range hosts {
+		d := c.process.DecideConnection(rules, host, to.Port())
+		if d.Unlisted() && n.names.IsResolver(to) {
+			break // a real resolver would give the tool addresses that stand for no name
+		}
 		// A name from /etc/hosts explains a denial better than its address, but
 		// on loopback any number of names lead to the same place.
 		if d.Allowed || target == "" || to.Addr().IsLoopback() {

@@ -145,7 +145,7 @@ func (c *carried) reconsider(rules *netrules.Rules) {
 	case c.session != nil:
 		c.session.Reconsider(d)
 		return
-	case !d.Inspects() && (d.SkipTLS() || !c.decision.SkipTLS()):
+	case !d.Inspects() && c.staysUnread(d):
 		return
 	}
 	// What has gone by unread cannot be judged now. The tool can connect again.
@@ -154,4 +154,10 @@ func (c *carried) reconsider(rules *netrules.Rules) {
 	}
 	relay.Reset(c.tool)
 	relay.Reset(c.upstream)
+}
+
+// staysUnread reports whether d needs nothing of the connection's TLS hello,
+// which has gone by. Only a name that had to be the host's is still known.
+func (c *carried) staysUnread(d netrules.Decision) bool {
+	return !c.decision.SkipTLS() || d.SkipTLS() && !d.DeniesMoreNamesThan(c.decision)
 }

@@ -59,7 +59,7 @@ func (m *model) guardSockets(sockets []policies.Path) {
 func (m *model) hideCredentials(credentials []policies.Credential) error {
 	var problems []error
 	for _, c := range credentials {
-		if c.FromEnv != "" {
+		if c.FromFile.Text == "" {
 			continue
 		}
 		file := c.FromFile.Expand(m.host.Workdir, m.host.Home)

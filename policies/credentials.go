@@ -5,6 +5,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Credential is a secret that the supervisor adds to requests. The tool gets a
@@ -13,6 +14,10 @@ type Credential struct {
 	Name     string
 	FromEnv  string
 	FromFile Path
+	// FromCommand is run outside the sandbox, and again before its value expires.
+	FromCommand []string
+	JSONField   string        // of the command's output, which holds the value
+	Lifetime    time.Duration // of that value; zero leaves it to the output
 	// Provider is what an endpoint's credential_binding may call it, besides Name.
 	Provider  string
 	Endpoints []Endpoint // with only Host, one port or range, and Path
@@ -50,14 +55,15 @@ func readCredentials(v value) (all []Credential) {
 		file := s.get("from_file")
 		c.FromEnv = env.scalar(maxTextBytes)
 		c.FromFile = fixedPath(anchoredPath)(file)
+		c.readCommand(s)
 		c.Provider = s.get("provider").text()
 		for _, endpoint := range s.get("endpoints").list() {
 			c.Endpoints = append(c.Endpoints, readBinding(endpoint))
 		}
 		s.close()
 		switch {
-		case s.lacks("from_env", "from_file") || env.given() && file.given():
-			item.fail(item.name+" needs either from_env or from_file", "")
+		case s.lacks("from_env", "from_file", "from_command"), env.given() && file.given(), c.FromCommand != nil && (env.given() || file.given()):
+			item.fail(item.name+" needs either from_env or from_file, or else from_command", "")
 		case env.given() && !isVariableName(c.FromEnv):
 			env.fail("from_env must be a variable's name", "write it without $")
 		}

@@ -118,10 +118,13 @@ func (l lazyJSON[T]) MarshalJSON() ([]byte, error) { return json.Marshal(l.Value
 func (l lazyJSON[T]) MarshalYAML() (any, error)    { return l.Value, nil }
 
 type credentialDocument struct {
-	FromEnv   string   `json:"from_env,omitempty" yaml:"from_env,omitempty"`
-	FromFile  string   `json:"from_file,omitempty" yaml:"from_file,omitempty"`
-	Provider  string   `json:"provider,omitempty" yaml:"provider,omitempty"`
-	Endpoints []string `json:"endpoints,omitempty" yaml:"endpoints,omitempty,flow"`
+	FromEnv     string   `json:"from_env,omitempty" yaml:"from_env,omitempty"`
+	FromFile    string   `json:"from_file,omitempty" yaml:"from_file,omitempty"`
+	FromCommand []quoted `json:"from_command,omitempty" yaml:"from_command,omitempty,flow"`
+	JSONField   string   `json:"json_field,omitempty" yaml:"json_field,omitempty"`
+	Lifetime    string   `json:"lifetime,omitempty" yaml:"lifetime,omitempty"`
+	Provider    string   `json:"provider,omitempty" yaml:"provider,omitempty"`
+	Endpoints   []string `json:"endpoints,omitempty" yaml:"endpoints,omitempty,flow"`
 }
 
 type binaryDocument struct {
@@ -175,6 +178,11 @@ func (p *Policy) document() *document {
 	d.Credentials = make(map[string]credentialDocument, len(p.Credentials))
 	for _, c := range p.Credentials {
 		written := credentialDocument{FromEnv: c.FromEnv, FromFile: c.FromFile.Text, Provider: c.Provider}
+		for _, word := range c.FromCommand {
+			written.FromCommand = append(written.FromCommand, quoted(word))
+		}
+		written.JSONField = c.JSONField
+		written.Lifetime = spell(c.Lifetime, time.Duration.String)
 		for _, e := range c.Endpoints {
 			written.Endpoints = append(written.Endpoints, e.spellBinding())
 		}

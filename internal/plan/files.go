@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/cgroup"
 	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/secrets"
 )
 
 // CompileFiles compiles the file rules. private are the sandbox's own
@@ -27,9 +28,17 @@ func (p *Plan) CompileFiles(private, guarded []string) (*fsrules.Rules, error) {
 	if err := p.Bound.Clients.Check(rules.Exposes); err != nil {
 		return nil, err
 	}
+	if err := p.SecretsHost(rules).CheckCommands(p.Bound.Credentials); err != nil {
+		return nil, err
+	}
 	p.Sockets = p.resolveSockets()
 	p.Warnings = append(p.Warnings, rules.Warnings()...)
 	return rules, nil
+}
+
+// SecretsHost says where credentials are read, and what their commands must not depend on.
+func (p *Plan) SecretsHost(rules *fsrules.Rules) secrets.Host {
+	return secrets.Host{Workdir: p.Host.Workdir, Home: p.Host.Home, Exposes: rules.Exposes}
 }
 
 // Limits returns the limits that bound all the processes together.

@@ -22,7 +22,7 @@ const systemBundles = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-
 // openGateway loads the credentials and, if some connection may need it, makes
 // the sandbox's certificate authority. It tells the tool of both by variables.
 func (s *Sandbox) openGateway() (err error) {
-	s.secrets, err = secrets.Load(s.Plan.Bound.Credentials, s.Plan.Host.Workdir, s.Plan.Host.Home)
+	s.secrets, err = secrets.NewKeeper(s.Plan.Bound.Credentials, s.Plan.SecretsHost(s.files))
 	if err != nil {
 		return err
 	}
@@ -46,8 +46,8 @@ func (s *Sandbox) hideCredentials(env plan.Environment) {
 	for name, value := range env {
 		env[name] = s.secrets.Hide(value)
 	}
-	for name := range s.secrets {
-		env[name] = secrets.Placeholder(name)
+	for _, c := range s.Plan.Bound.Credentials {
+		env[c.Name] = secrets.Placeholder(c.Name)
 	}
 }
 

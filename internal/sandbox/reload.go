@@ -141,7 +141,7 @@ func (r *reloader) merge(next *policies.Policy) *policies.Policy {
 	for _, c := range next.Credentials {
 		// The values and the tool's variables were fixed at the start.
 		wasLoaded := slices.ContainsFunc(r.sandbox.Plan.Policy.Credentials, func(first policies.Credential) bool {
-			return first.Name == c.Name && first.FromEnv == c.FromEnv && first.FromFile.Text == c.FromFile.Text
+			return first.Name == c.Name && first.SameOrigin(&c)
 		})
 		if wasLoaded {
 			merged.Credentials = append(merged.Credentials, c)

@@ -65,7 +65,7 @@ func (p *Process) runAlone(ctx context.Context) error {
 func (p *Process) recordRefusedCall(refused refusal) error {
 	s := p.sandbox
 	// Only to mask them in the reason.
-	s.secrets, _ = secrets.Load(s.Plan.Policy.Credentials, s.Plan.Host.Workdir, s.Plan.Host.Home)
+	s.secrets, _ = secrets.NewKeeper(s.Plan.Policy.Credentials, secrets.Host{Workdir: s.Plan.Host.Workdir, Home: s.Plan.Host.Home})
 	p.journal.Hide(s.secrets)
 	return p.recordRefusal(refused)
 }

@@ -34,7 +34,7 @@ type Sandbox struct {
 	dirs    *scratch.Run
 	files   *fsrules.Rules
 	env     plan.Environment
-	secrets secrets.Store
+	secrets *secrets.Keeper
 	gateway *gateway.Gateway
 	shell   *shell // nil unless lasting
 
@@ -184,6 +184,7 @@ func (s *Sandbox) close() error {
 	if stopReloading != nil {
 		stopReloading()
 	}
+	s.secrets.Close()
 	s.background.Wait()
 	var errs []error
 	if last != nil {

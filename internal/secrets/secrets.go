@@ -22,16 +22,21 @@ import (
 
 const maxValueBytes = 16 << 10
 
-// Store maps the names of credentials to their values.
+// Store maps the names of credentials to their values. It may also hold the
+// values that they had before; see earlierKey.
 type Store map[string]string
 
 // Placeholder returns what the tool holds in place of a credential.
 func Placeholder(name string) string { return "openshell:resolve:env:" + name }
 
 // Load reads each credential from the supervisor's environment or its file.
+// It leaves those that come from a command to a Keeper.
 func Load(credentials []policies.Credential, workdir, home string) (Store, error) {
 	store := Store{}
 	for _, c := range credentials {
+		if c.FromCommand != nil {
+			continue
+		}
 		value := os.Getenv(c.FromEnv)
 		from := "the variable that from_env names"
 		if c.FromEnv == "" {
@@ -42,11 +47,11 @@ func Load(credentials []policies.Credential, workdir, home string) (Store, error
 			}
 			from = c.FromFile.Text
 		}
-		value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff"))
+		value = trimValue(value)
 		switch {
 		case value == "":
 			return nil, fmt.Errorf("%s: credential %s: %s is unset or empty", c.Source, c.Name, from)
-		case len(value) > maxValueBytes || strings.ContainsFunc(value, unicode.IsControl):
+		case !isOneLine(value):
 			return nil, fmt.Errorf("%s: credential %s: %s must hold one line of UTF-8, of at most %d bytes", c.Source, c.Name, from, maxValueBytes)
 		}
 		store[c.Name] = value
@@ -54,11 +59,18 @@ func Load(credentials []policies.Credential, workdir, home string) (Store, error
 	return store, nil
 }
 
+func trimValue(value string) string { return strings.TrimSpace(strings.TrimPrefix(value, "\ufeff")) }
+
+func isOneLine(value string) bool {
+	return len(value) <= maxValueBytes && !strings.ContainsFunc(value, unicode.IsControl)
+}
+
 // Hide replaces each value in text by its placeholder, also where it has been
 // escaped for JSON, for a URL or for display.
 func (s Store) Hide(text string) string {
 	var found [][2]string
-	for name, value := range s {
+	for key, value := range s {
+		name, _, _ := strings.Cut(key, " ")
 		if len(value) < shortestMasked {
 			continue
 		}
@@ -129,6 +141,9 @@ func (f *Filler) Fill(text string, escape func(string) string) string {
 			return placeholder
 		}
 		f.Sent.Add(value, escape(value))
+		for _, old := range f.Store.earlier(name) {
+			f.Sent.Add(old, escape(old))
+		}
 		return escape(value)
 	})
 }

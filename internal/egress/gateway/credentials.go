@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/secrets"
 	"github.com/sandboxd/sandboxd/policies"
 )
@@ -25,7 +26,8 @@ func (x *exchange) newFiller(bound []string) secrets.Filler {
 	if !x.private() {
 		bound = nil
 	}
-	return secrets.Filler{Store: x.gateway.Secrets, Bound: bound}
+	warn := func(text string) { x.link.Events(events.Warning{Text: text}) }
+	return secrets.Filler{Store: x.gateway.Secrets.Fresh(x.done, bound, warn), Bound: bound}
 }
 
 // addCredentials runs only after the verdict, so rules and records see placeholders.
@@ -109,14 +111,17 @@ func (x *exchange) credentialReason() string {
 
 func refusedCredential(s *Session, name string, bound []string, path string) string {
 	why := "it is not bound to that endpoint"
+	failure := s.gateway.Secrets.Failure(name)
 	switch {
-	case s.gateway.Secrets[name] == "":
+	case !s.gateway.Secrets.Has(name):
 		why = "the run has no such credential"
 	case policies.IsSigningKey(name) && s.current().KeepsForSigning():
 		why = "it only signs requests, and is never filled in"
 	case !slices.Contains(bound, name):
 	case !s.private():
 		why = "it would travel unencrypted; use https"
+	case failure != nil:
+		why = failure.Error()
 	default:
 		why = fmt.Sprintf("the body is over %d KiB, or holds too many placeholders", maxRewriteBytes>>10)
 	}

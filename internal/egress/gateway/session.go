@@ -42,7 +42,7 @@ const (
 type Gateway struct {
 	Authority *Authority            // nil refuses TLS
 	Roots     func() *x509.CertPool // verifies servers
-	Secrets   secrets.Store
+	Secrets   *secrets.Keeper
 
 	requests    atomic.Int32
 	hashedBytes atomic.Int64 // of the bodies that are held to be signed

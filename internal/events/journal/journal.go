@@ -44,7 +44,7 @@ type Journal struct {
 	patience patience
 
 	mu                       sync.Mutex
-	secrets                  secrets.Store
+	secrets                  *secrets.Keeper
 	seq                      int
 	violations               []records.Violation
 	seen                     map[identity]int

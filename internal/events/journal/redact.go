@@ -6,10 +6,10 @@ import (
 )
 
 // Hide adds the run's credentials to what is masked in every record.
-func (j *Journal) Hide(store secrets.Store) {
+func (j *Journal) Hide(keeper *secrets.Keeper) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.secrets = store
+	j.secrets = keeper
 }
 
 // Redact masks a text as it would be in a record.

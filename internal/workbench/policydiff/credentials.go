@@ -2,8 +2,11 @@ package policydiff
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/sandboxd/sandboxd/internal/secrets"
 	"github.com/sandboxd/sandboxd/policies"
 )
 
@@ -17,6 +20,9 @@ type binding struct {
 // secret tells credentials apart by where their value comes from, since a name
 // only labels the placeholder.
 func (s *side) secret(c *policies.Credential) string {
+	if c.FromCommand != nil {
+		return fmt.Sprintf("%q %q", c.FromCommand, c.JSONField)
+	}
 	if c.FromEnv != "" {
 		return "$" + c.FromEnv
 	}
@@ -44,17 +50,26 @@ func credentials(a, b *side) (changes []Change) {
 	}
 	for i := range a.Credentials {
 		c := &a.Credentials[i]
+		runsToo := func(other policies.Credential) bool { return slices.Equal(other.FromCommand, c.FromCommand) }
+		if c.FromCommand != nil && !slices.ContainsFunc(b.Credentials, runsToo) {
+			changes = append(changes, change(c.Source, "run", origin(c), "outside the sandbox"))
+		}
 		others := theirs[a.secret(c)]
 		for _, mine := range a.bindings(c) {
 			for _, ports := range cuts.split(mine.Ports) {
 				if !a.globs.bound(others, mine, ports.First) {
-					changes = append(changes, change(mine.Source, "send", c.Name, "from", cmp.Or(c.FromFile.Text, "$"+c.FromEnv),
+					changes = append(changes, change(mine.Source, "send", c.Name, "from", origin(c),
 						"to", address(mine.Host, ports)+mine.Path))
 				}
 			}
 		}
 	}
 	return changes
+}
+
+func origin(c *policies.Credential) string {
+	command := strings.Join(secrets.Store{}.RedactArgv(c.FromCommand), " ")
+	return cmp.Or(command, c.FromFile.Text, "$"+c.FromEnv)
 }
 
 // bound reports whether others send the secret wherever mine does on a port.

@@ -121,6 +121,7 @@ func widenings() []widening {
 		{"Middleware.Hosts Selector.Include", filtered(`include: ["**.test"]`, ""), filtered(`include: ["*.test", a.b.test]`, ""), "**.test"},
 		{"Selector.Exclude", filtered(`include: ["**"]`, ""), filtered(`include: ["**"], exclude: [a.test]`, ""), "not passed"},
 		{"Middleware.OnError", filtered("include: [a.test]", ""), filtered("include: [a.test]", "on_error: fail_open"), "not passed"},
+		{"Credential.FromCommand Credential.JSONField", api(""), bound("from_command: [/x/get, a], json_field: k"), "run /x/get a outside"},
 		{"Credential.FromFile", bound("from_file: /w/token"), api(""), "read and write /w/token"},
 	}
 }
@@ -151,6 +152,8 @@ func TestEveryFieldIsCompared(t *testing.T) {
 			"Middleware.Key Middleware.Name Middleware.Source " +
 			// Every order of the middlewares that run gives the same result.
 			"Middleware.Order " +
+			// This says when a value is fetched again, and not where it may go.
+			"Credential.Lifetime " +
 			// No file sets this: it marks the copy that one call runs under.
 			"Policy.Within " +
 			// This only keeps other files from loading beside the policy.

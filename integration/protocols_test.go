@@ -166,6 +166,24 @@ func TestMCPClientCallsOnlyAllowedTools(t *testing.T) {
 	}
 }
 
+func TestMCPClientMustUseAnAllowedRevision(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		seen := new(arrivals)
+		m := b.protocolServer(toolServer(seen, &mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true}), "/usr/bin/curl",
+			"protocol: mcp, mcp: {allow_all_known_mcp_methods: true, versions: [2025-06-18]}")
+		target := m.at(protocolHost) + "/mcp"
+		call := func(version string) *result {
+			return b.run("--", "curl", "-sS", "https://"+target, "-H", "Content-Type: application/json",
+				"-H", "Accept: application/json, text/event-stream", "-H", "MCP-Protocol-Version: "+version,
+				"-d", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"peek"}}`)
+		}
+		b.mentions(call("2025-06-18").clean().Stdout, "peek ran")
+		b.mentions(call("2025-11-25").blocked("http", "POST", target).Reason, "mcp.versions")
+		seen.are(b, "peek")
+	})
+}
+
 // echoMessages notes each WebSocket message and sends it back.
 func echoMessages(seen *arrivals) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {

@@ -120,6 +120,7 @@ func (d Decision) decideTarget(r Request, t sentTarget, parseErr error) Verdict 
 		return j.Verdict
 	}
 	for _, b := range bindings {
+		// Not holds: a secret goes only to paths that its glob plainly names.
 		if b.Path == "" || every(t.Readings, b.rules().scope.Match) {
 			j.Credentials = append(j.Credentials, b.credential)
 		}
@@ -318,13 +319,12 @@ func (j *judgement) choose(path string) (found bool) {
 	j.use(j.inspected[0])
 	best := -1
 	for _, e := range j.inspected {
-		rules := e.rules()
-		within := rules.scope.Match(path)
-		if within {
-			j.pool = append(j.pool, e)
+		if !e.holds(path) {
+			continue
 		}
+		j.pool = append(j.pool, e)
 		rank := len(e.Path) - strings.Count(e.Path, "*")
-		if rank > best && (within || e.looselyHolds(path)) {
+		if rank > best {
 			best = rank
 			j.use(e)
 		}
@@ -332,11 +332,11 @@ func (j *judgement) choose(path string) (found bool) {
 	return best >= 0
 }
 
-// looselyHolds reports whether the endpoint's path would match if "*" crossed
-// slashes, and "/a/**" took in "/a" itself.
-func (e *endpoint) looselyHolds(path string) bool {
+// holds reports whether a request lies within the endpoint's path. As in OpenShell,
+// and unlike in a rule, "*" crosses slashes and "/a/**" takes in "/a" itself.
+func (e *endpoint) holds(path string) bool {
 	scope := e.rules().looseScope
-	if scope.Match(flatten(path)) {
+	if e.rules().scope.Match(path) || scope.Match(flatten(path)) {
 		return true
 	}
 	return strings.HasSuffix(e.Path, "/**") && scope.Match(flatten(path+"/"))
@@ -452,12 +452,12 @@ func (j *judgement) fix(a action) grant.Grant {
 	spec.DenyRules = nil
 	spec.Rules = []policies.AllowRule{{Allow: a.allowing()}}
 	if spec.MCP != nil {
-		spec.MCP = &policies.MCPOptions{MaxBodyBytes: spec.MCP.MaxBodyBytes, StrictToolNames: spec.MCP.StrictToolNames}
+		spec.MCP = &policies.MCPOptions{MaxBodyBytes: spec.MCP.MaxBodyBytes, StrictToolNames: spec.MCP.StrictToolNames, Versions: spec.MCP.Versions}
 	}
 	proposed := &endpoint{Endpoint: spec}
 	proposed.init()
 	// An action whose name cannot be written as a rule gets no fix.
-	if rules := proposed.rules(); !rules.scope.Match(j.Path) || spec.Rules[0].Allow.Method == "*" || !a.matches(&rules.allow[0], false) {
+	if rules := proposed.rules(); !proposed.holds(j.Path) || spec.Rules[0].Allow.Method == "*" || !a.matches(&rules.allow[0], false) {
 		return grant.Grant{}
 	}
 	return j.d.rules.fix(j.d.connection, []*endpoint{proposed})

@@ -56,6 +56,9 @@ type uncovered struct{ httpAction }
 func (uncovered) readBy(policies.Protocol) bool { return false }
 
 func rpcActions(e *policies.Endpoint, plain httpAction, header textproto.MIMEHeader, body []byte) (all []action, err error) {
+	if err := checkMCPVersion(e.MCPVersions(), header, body); err != nil {
+		return nil, err
+	}
 	mcp := e.Protocol == policies.MCP
 	streams := slices.ContainsFunc(header["Accept"], func(kinds string) bool { return strings.Contains(kinds, "text/event-stream") })
 	switch {

@@ -101,22 +101,35 @@ func (r Rule) valuePatterns() []string {
 	return patterns
 }
 
-// checkNotation holds for allow and deny rules alike.
+// checkNotation refuses a deny rule in a foreign notation. Such an allow rule
+// only allows less than was meant, and OpenShell runs it, so it draws a warning.
 func (e *Endpoint) checkNotation(d *decoder) {
-	for _, r := range e.allRules() {
-		foreignPath(r.Path).reportAt(d, r.at)
-		for _, pattern := range r.valuePatterns() {
-			foreignPattern(pattern).reportAt(d, r.at)
-		}
-		for _, key := range slices.Sorted(maps.Keys(r.Query)) {
-			if strings.ContainsAny(key, "*=&?") || strings.HasPrefix(key, "!") {
-				d.fail(r.at, fmt.Sprintf("the query key %.80q is compared as it is written", key), `name one parameter, as in query: {force: "*"}`)
-			}
-		}
-		if strings.HasPrefix(r.Method, "!") {
-			foreignPattern(r.Method).reportAt(d, r.at)
+	for _, r := range e.allowRules() {
+		for _, m := range r.foreignNotations() {
+			d.warn(r.at, m.message, m.hint)
 		}
 	}
+	for _, r := range e.DenyRules {
+		for _, m := range r.foreignNotations() {
+			m.reportAt(d, r.at)
+		}
+	}
+}
+
+func (r Rule) foreignNotations() []mistake {
+	found := []mistake{foreignPath(r.Path)}
+	for _, pattern := range r.valuePatterns() {
+		found = append(found, foreignPattern(pattern))
+	}
+	for _, key := range slices.Sorted(maps.Keys(r.Query)) {
+		if strings.ContainsAny(key, "*=&?") || strings.HasPrefix(key, "!") {
+			found = append(found, mistake{fmt.Sprintf("the query key %.80q is compared as it is written", key), `name one parameter, as in query: {force: "*"}`})
+		}
+	}
+	if strings.HasPrefix(r.Method, "!") {
+		found = append(found, foreignPattern(r.Method))
+	}
+	return slices.DeleteFunc(found, func(m mistake) bool { return m.message == "" })
 }
 
 // checkDenyRules refuses one that cannot match. Such an allow rule shows at the

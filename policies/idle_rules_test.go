@@ -29,10 +29,10 @@ func TestRestrictionsThatCannotMatchAreErrors(t *testing.T) {
 	binary := func(path string) string { return strings.Replace(withHost(""), "/usr/bin/curl", path, 1) }
 	for _, c := range []struct{ wrong, hint, right string }{
 		{deny(`method: GET, path: "/repos/{owner}/{repo}"`), `write "/repos/*/*"`, deny(`method: GET, path: "/repos/{a,b}"`)},
-		{allow(`method: GET, path: "/repos/:owner/keys"`), `write "/repos/*/keys"`, allow(`method: GET, path: '/repos/\:owner/a:b'`)},
+		{deny(`method: GET, path: "/repos/:owner/keys"`), `write "/repos/*/keys"`, allow(`method: GET, path: '/repos/\:owner/a:b'`)},
 		{deny(`method: GET, path: "/repos/<owner>"`), `write "/repos/*"`, deny(`method: GET, path: "/repos/*"`)},
 		{deny(`method: GET, path: "^/admin/.*$"`), `write "/admin/**"`, deny(`method: GET, path: "/$batch"`)},
-		{allow(`method: GET, path: "!/admin"`), `put "/admin" in deny_rules`, allow(`method: GET, path: "/!admin"`)},
+		{deny(`method: GET, path: "!/admin"`), `put "/admin" in deny_rules`, allow(`method: GET, path: "/!admin"`)},
 		{deny(`method: GET, path: /a, query: {v: "!1"}`), "anything but", deny(`method: GET, path: /a, query: {v: '\!1'}`)},
 		{deny(`method: GET, path: /a, query: {"*": x}`), "name one parameter", deny(`method: GET, path: /a, query: {"v[]": x}`)},
 		{deny(`method: GET, path: /a, query: {v: "[1"}`), "matches nothing", deny(`method: GET, path: /a, query: {v: "[1]"}`)},
@@ -62,6 +62,20 @@ func TestRestrictionsThatCannotMatchAreErrors(t *testing.T) {
 		mustParse(t, c.right)
 		if got := problemsOf(t, c.wrong); len(got) != 1 || !strings.Contains(got.Error(), c.hint) {
 			t.Errorf("%s\n got %v\nwant %s", c.wrong, got, c.hint)
+		}
+	}
+}
+
+func TestAllowRulesThatCannotMatchLoadWithAWarning(t *testing.T) {
+	for rule, hint := range map[string]string{
+		`method: GET, path: "/repos/{owner}"`: `write "/repos/*"`,
+		`method: GET, path: "/<org>/a.git"`:   `write "/*/a.git"`,
+		`method: GET, path: "!/admin"`:        `put "/admin" in deny_rules`,
+		`method: "GET,PUT", path: /a`:         "one rule for each",
+	} {
+		got := Problems(mustParse(t, withHost("rules: [{allow: {"+rule+"}}]")).RunWarnings())
+		if len(got) != 1 || !strings.Contains(got.Error(), hint) {
+			t.Errorf("%s: got %v, want %s", rule, got, hint)
 		}
 	}
 }

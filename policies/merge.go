@@ -35,6 +35,7 @@ func merge(layers []*layer) (*Policy, Problems) {
 	if fs := all.Filesystem; len(fs.ReadOnly)+len(fs.ReadWrite)+len(fs.ReadPublic) > maxPaths {
 		problems = append(problems, all.at.problem(fmt.Sprintf("filesystem_policy has more than %d paths", maxPaths), "list their parent directories"))
 	}
+	all.addSystemPaths(layers)
 	if all.OnViolation == Kill && all.Watch != WatchAll {
 		problems = append(problems, all.killAt.problem(
 			fmt.Sprintf("on_violation: kill needs watch: all, but watch is %s", all.Watch), "a denial that is not watched cannot end the run"))

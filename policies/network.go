@@ -3,6 +3,9 @@ package policies
 import (
 	"fmt"
 	"net/netip"
+	"strings"
+
+	"github.com/sandboxd/sandboxd/internal/base/glob"
 )
 
 // Entry is one item of network_policies. A connection needs an endpoint and a
@@ -112,22 +115,33 @@ type MCPOptions struct {
 	MaxBodyBytes         uint32 `json:"max_body_bytes" yaml:"max_body_bytes"`
 	StrictToolNames      *bool  `json:"strict_tool_names,omitempty" yaml:"strict_tool_names,omitempty"` // nil means true
 	AllowAllKnownMethods bool   `json:"allow_all_known_mcp_methods,omitempty" yaml:"allow_all_known_mcp_methods,omitempty"`
+
+	Versions []string `json:"versions,omitempty" yaml:"versions,omitempty,flow"` // sorted; empty allows any
 }
 
 // Ranges parses AllowedIPs. As in OpenShell, an item that is malformed or takes
 // in blocked addresses does not stop the policy from loading, but must fail
 // every connection to the endpoint. A range wholly inside loopback is usable,
-// since a pinned name may lead there.
+// since a pinned name may lead there. Beside a gateway alias a blocked range is
+// left out: it describes a container's gateway, which is often link-local.
 func (e *Endpoint) Ranges() ([]netip.Prefix, error) {
 	var ranges []netip.Prefix
 	for _, text := range e.AllowedIPs {
 		r, err := parseRange(text)
-		if err != nil {
+		switch {
+		case err == nil:
+			ranges = append(ranges, r)
+		case !r.IsValid() || !isGatewayAlias(e.Host):
 			return nil, err
 		}
-		ranges = append(ranges, r)
 	}
 	return ranges, nil
+}
+
+// isGatewayAlias reports whether host is a container's name for its host. OpenShell
+// needs allowed_ips beside one to reach that machine, and not to narrow the grant.
+func isGatewayAlias(host string) bool {
+	return glob.IsLocalHost(host) && strings.HasSuffix(host, ".internal")
 }
 
 func parseRange(text string) (netip.Prefix, error) {

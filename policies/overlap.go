@@ -34,7 +34,9 @@ func checkOverlaps(entries []Entry) Problems {
 				continue
 			}
 			key := disagreement(e, earlier)
-			if ranges[i] != ranges[j] {
+			// To OpenShell two names for this machine are two hosts, and ranges narrow neither.
+			twoLocalNames := e.Host != earlier.Host && glob.IsLocalHost(e.Host) && glob.IsLocalHost(earlier.Host)
+			if ranges[i] != ranges[j] && !twoLocalNames {
 				key = "allowed_ips"
 			}
 			if key != "" {
@@ -136,6 +138,8 @@ func disagreement(a, b *Endpoint) string {
 		return "max_body_bytes"
 	case a.StrictToolNames() != b.StrictToolNames():
 		return "strict_tool_names"
+	case !slices.Equal(a.MCPVersions(), b.MCPVersions()):
+		return "mcp.versions"
 	}
 	return ""
 }

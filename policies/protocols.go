@@ -102,6 +102,14 @@ func (e *Endpoint) StrictToolNames() bool {
 	return e.MCP == nil || e.MCP.StrictToolNames == nil || *e.MCP.StrictToolNames
 }
 
+// MCPVersions returns the revisions of MCP that requests may use, or nil for any.
+func (e *Endpoint) MCPVersions() []string {
+	if e.MCP == nil {
+		return nil
+	}
+	return e.MCP.Versions
+}
+
 func (r Rule) hasHTTP() bool    { return r.Method != "" || r.hasTarget() }
 func (r Rule) hasTarget() bool  { return r.Path != "" || len(r.Query) > 0 }
 func (r Rule) hasGraphQL() bool { return r.Type != "" || r.Name != "" || len(r.Fields) > 0 }
@@ -136,6 +144,9 @@ func (e *Endpoint) checkRuleSets(s *section) {
 	}
 	if e.MCP != nil && (e.MCP.StrictToolNames != nil || e.MCP.AllowAllKnownMethods) {
 		s.peek("mcp").fail("strict_tool_names and allow_all_known_mcp_methods need protocol mcp", "")
+	}
+	if e.MCPVersions() != nil {
+		s.peek("mcp").fail("versions needs protocol mcp", "")
 	}
 }
 
@@ -214,8 +225,10 @@ func checkHTTPRule(d *decoder, r Rule, methods []string, denies bool) {
 		report(r.at, "a rule without both method and path never matches", `"*" is any method, and "**" any path`)
 	case slices.Contains(methods, strings.ToUpper(r.Method)):
 	case strings.HasPrefix(r.Method, "!"): // checkNotation reports it
-	case impossible.message != "":
+	case denies && impossible.message != "":
 		impossible.reportAt(d, r.at)
+	case impossible.message != "":
+		d.warn(r.at, impossible.message, impossible.hint)
 	case denies && misspelt.message != "":
 		misspelt.reportAt(d, r.at)
 	default:

@@ -18,11 +18,12 @@ type layer struct {
 	fragment      bool // it has preset in place of version
 	hasFilesystem bool
 	hasWatch      bool
+	hasOwnNetwork bool     // it has network rules that no fix brought
 	reference     string   // how it was named, if it is one of our presets
 	presets       []string // those that it names
 
 	// Where the settings are that can clash with another file's.
-	at, userAt, groupAt, killAt, classifierAt, sharedTmpAt position
+	at, filesystemAt, userAt, groupAt, killAt, classifierAt, sharedTmpAt position
 }
 
 // read returns as much of a file as could be understood, and its errors.
@@ -31,6 +32,7 @@ func read(name string, data []byte, reference string) (*layer, Problems) {
 	d := &decoder{file: name, embedded: reference != ""}
 	l := &layer{reference: reference}
 	if root := d.parse(data); root != nil {
+		l.hasOwnNetwork = hasOwnNetwork(root, data)
 		joinPastedFixes(root, data)
 		if d.embedded {
 			l.Clients = d.fillParameters(root, reference)
@@ -94,6 +96,7 @@ func (l *layer) read(top *section) {
 
 func (l *layer) readFilesystem(v value) {
 	l.hasFilesystem = !v.blank()
+	l.filesystemAt = v.keyAt
 	s := v.section()
 	sharedTmp := s.get("shared_tmp").require()
 	l.sharedTmpAt = sharedTmp.at

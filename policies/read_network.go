@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -92,7 +93,7 @@ func readEndpoint(v value) Endpoint {
 		Host:       checkHost(host, host.text()),
 		AnyHost:    s.get("any_host").flag(),
 		Ports:      readPorts(s.get("port"), s.get("ports")),
-		AllowedIPs: collect(s.get("allowed_ips"), readRange),
+		AllowedIPs: collect(s.get("allowed_ips"), value.text),
 		Source:     v.at.source(),
 		at:         v.at,
 	}
@@ -115,9 +116,7 @@ func readEndpoint(v value) Endpoint {
 		v.fail("an endpoint needs a port from 1 to 65535", `add "port: 443"`)
 	}
 	e.checkTrailingDot(host)
-	if glob.IsLocalHost(e.Host) && len(e.AllowedIPs) > 0 {
-		s.peek("allowed_ips").warn(fmt.Sprintf("%q reaches this host's loopback whatever allowed_ips says", e.Host), "remove allowed_ips")
-	}
+	e.checkRanges(s.peek("allowed_ips"))
 	return e
 }
 
@@ -160,12 +159,14 @@ func checkHost(v value, text string) string {
 	return host
 }
 
-func readRange(v value) string {
-	text := v.text()
-	if _, err := parseRange(text); text != "" && err != nil {
+func (e *Endpoint) checkRanges(v value) {
+	ranges, err := e.Ranges()
+	switch {
+	case err != nil:
 		v.advise(fmt.Sprintf("%v, so every connection to this endpoint fails", err), "list ranges such as 10.0.0.0/8")
+	case len(ranges) > 0 && glob.IsLocalHost(e.Host) && !isGatewayAlias(e.Host):
+		v.warn(fmt.Sprintf("%q reaches this host's loopback whatever allowed_ips says", e.Host), "remove allowed_ips")
 	}
-	return text
 }
 
 func (e *Endpoint) readInspection(s *section) {
@@ -242,11 +243,22 @@ func (e *Endpoint) readBodyOptions(s *section) {
 			MaxBodyBytes:         readBodyLimit(options),
 			AllowAllKnownMethods: options.get("allow_all_known_mcp_methods").flag(),
 		}
+		e.MCP.Versions = readMCPVersions(options.get("versions"))
 		if strict := options.get("strict_tool_names"); !strict.blank() {
 			e.MCP.StrictToolNames = new(strict.flag())
 		}
 		options.close()
 	}
+}
+
+func readMCPVersions(v value) []string {
+	// Removing the last item must not allow every revision.
+	if v.written() && !v.given() {
+		v.fail("versions is empty", "list the MCP revisions to allow, or remove it to allow any")
+	}
+	versions := collect(v, func(item value) string { return item.word("2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28") })
+	slices.Sort(versions)
+	return versions
 }
 
 func readBodyLimit(s *section) uint32 {

@@ -24,7 +24,7 @@ func (e *Endpoint) checkPaths(s *section) {
 			continue
 		}
 		reportUnmatchable(s.d.fail, r.at, r.Path)
-		if e.scoped() && r.Path != "" && !glob.MayOverlap(r.Path, e.Path) {
+		if e.scoped() && r.Path != "" && !glob.MayOverlap(r.Path, e.Path) && !glob.MayOverlap(r.Path, strings.TrimSuffix(e.Path, "/**")) {
 			s.d.fail(r.at, fmt.Sprintf("%.200q is outside the endpoint's path, %.200q", r.Path, e.Path), "give the whole path, from its first /")
 		}
 	}

@@ -43,7 +43,7 @@ network_policies:
         port: 443
         protocol: mcp
         enforcement: enforce
-        mcp: {strict_tool_names: false, allow_all_known_mcp_methods: true}
+        mcp: {strict_tool_names: false, allow_all_known_mcp_methods: true, versions: ["2025-06-18", "2025-11-25"]}
         rules: [{allow: {params: {name: peek}}}]
 limits: {timeout: 90s, cpu_time: 30, cpus: 1.5, memory: 0.5GiB, pids: 256, output: 1000, file_size: 1G}
 environment:

@@ -140,7 +140,7 @@ func (l *Learner) grantCall(c netrules.Connection, verdict netrules.Verdict, rec
 	e.DenyRules = nil
 	e.Rules = []policies.AllowRule{{Allow: policies.Rule{Method: rule.Method, Tool: rule.Tool, Operation: rule.Operation}}}
 	if e.MCP != nil {
-		e.MCP = &policies.MCPOptions{MaxBodyBytes: e.MCP.MaxBodyBytes, StrictToolNames: e.MCP.StrictToolNames}
+		e.MCP = &policies.MCPOptions{MaxBodyBytes: e.MCP.MaxBodyBytes, StrictToolNames: e.MCP.StrictToolNames, Versions: e.MCP.Versions}
 	}
 	return l.addEndpoints(c, []policies.Endpoint{e})
 }

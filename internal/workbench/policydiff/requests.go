@@ -53,7 +53,7 @@ func (r *route) directRequests() (changes []Change) {
 	}
 	// MCP's event stream and responses need no rule.
 	if e.Protocol == policies.MCP && !slices.ContainsFunc(sure, func(o *endpoint) bool {
-		return o.Protocol == policies.MCP && r.a.globs.covered('/', e.scope(), o.scope())
+		return o.Protocol == policies.MCP && r.a.globs.scopeWithin(e, o)
 	}) {
 		changes = append(changes, change(e.Source, "open an MCP stream on", r.address(), e.under()))
 	}
@@ -161,6 +161,16 @@ func (e *endpoint) laxerThan(o *endpoint) (laxer []string) {
 	}
 	if e.Protocol == policies.MCP && !e.StrictToolNames() && o.StrictToolNames() {
 		laxer = append(laxer, "tool names of any form")
+	}
+	if theirs := o.MCPVersions(); theirs != nil {
+		if e.MCPVersions() == nil {
+			laxer = append(laxer, "any revision of MCP")
+		}
+		for _, version := range e.MCPVersions() {
+			if !slices.Contains(theirs, version) {
+				laxer = append(laxer, "MCP "+version)
+			}
+		}
 	}
 	if e.Protocol == policies.GraphQL && e.PersistedQueries == "allow_registered" {
 		for _, id := range slices.Sorted(maps.Keys(e.GraphQLPersistedQueries)) {

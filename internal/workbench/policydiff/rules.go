@@ -43,10 +43,14 @@ func family(e *endpoint) policies.Protocol {
 func (g globs) anyRuleCovers(o *endpoint, rules []policies.Rule, e *endpoint, rule policies.Rule) bool {
 	// A request matches both the rule's path and its endpoint's, so covering either will do.
 	pathCovered := func(outer string) bool {
-		return outer == "**" || outer == "/**" || g.covered('/', e.scope(), outer) ||
+		return outer == "**" || outer == "/**" || g.coversScope(outer, e) ||
 			family(e) == policies.REST && g.covered('/', rule.Path, outer)
 	}
-	if len(rules) == 0 || family(o) != family(e) || !pathCovered(o.scope()) {
+	if len(rules) == 0 || family(o) != family(e) {
+		return false
+	}
+	ruleWithin := family(e) == policies.REST && g.covered('/', rule.Path, o.scope(), strings.TrimSuffix(o.scope(), "/**"))
+	if !ruleWithin && !g.scopeWithin(e, o) {
 		return false
 	}
 	return slices.ContainsFunc(rules, func(outer policies.Rule) bool {
@@ -58,6 +62,26 @@ func (g globs) anyRuleCovers(o *endpoint, rules []policies.Rule, e *endpoint, ru
 		}
 		return g.callCovers(e.Protocol, outer, rule)
 	})
+}
+
+// scopeWithin reports whether o's path surely holds each request that e's does.
+func (g globs) scopeWithin(e, o *endpoint) bool {
+	return e.liesWithin(o) || g.coversScope(o.scope(), e)
+}
+
+// coversScope reports whether a rule's glob surely matches all that e's path holds.
+// There a wildcard crosses slashes, and "/a/**" takes in "/a".
+func (g globs) coversScope(outer string, e *endpoint) bool {
+	stem, isTree := strings.CutSuffix(e.scope(), "/**")
+	reach := []string{stem}
+	wildcard := strings.IndexAny(stem, `*?[{\`)
+	switch {
+	case wildcard >= 0:
+		reach = []string{stem[:wildcard] + "*", stem[:wildcard] + "*/**"}
+	case isTree:
+		reach = append(reach, e.scope())
+	}
+	return every(reach, func(inner string) bool { return g.covered('/', inner, outer) })
 }
 
 func methodCovers(outer, inner string) bool {

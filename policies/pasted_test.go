@@ -9,7 +9,7 @@ import (
 
 func TestPastedFixesAddToAFilesSections(t *testing.T) {
 	const (
-		start = "version: 1\nfilesystem_policy: {read_only: &shared [/a], read_write: *shared}\nsockets:\n"
+		start = "version: 1\nfilesystem_policy: {read_only: &shared [/usr], read_write: *shared}\nsockets:\n"
 		entry = "network_policies:\n  one: {binaries: [{path: /BIN}], endpoints: [{host: BIN.test, port: 1}]}\n"
 		files = "filesystem_policy:\n  read_only: [/b]\nsockets:\n  listen: [80]\n"
 	)

@@ -86,8 +86,9 @@ type document struct {
 		Allow []string `json:"allow,omitempty" yaml:"allow,omitempty"`
 	} `json:"syscalls,omitzero" yaml:"syscalls,omitempty"`
 	Sockets struct {
-		Listen Ports    `json:"listen,omitempty" yaml:"listen,omitempty,flow"`
-		Unix   []string `json:"unix,omitempty" yaml:"unix,omitempty"`
+		Listen   Ports    `json:"listen,omitempty" yaml:"listen,omitempty,flow"`
+		Unix     []string `json:"unix,omitempty" yaml:"unix,omitempty"`
+		SSHAgent bool     `json:"ssh_agent,omitempty" yaml:"ssh_agent,omitempty"`
 	} `json:"sockets,omitzero" yaml:"sockets,omitempty"`
 	Watch       string `json:"watch" yaml:"watch"`
 	OnViolation string `json:"on_violation" yaml:"on_violation"`
@@ -215,6 +216,7 @@ func (p *Policy) document() *document {
 	d.Syscalls.Allow = p.Syscalls.Allow
 	d.Sockets.Listen = p.Sockets.Listen
 	d.Sockets.Unix = texts(p.Sockets.Unix)
+	d.Sockets.SSHAgent = p.Sockets.SSHAgent
 	for _, t := range p.Tools {
 		if d.Tools.Value == nil {
 			d.Tools.Value = map[string]Tool{}

@@ -73,6 +73,7 @@ func (l *layer) addGrants(more *layer) {
 	l.Syscalls.Allow = union(l.Syscalls.Allow, more.Syscalls.Allow...)
 	l.Sockets.Listen = l.Sockets.Listen.union(more.Sockets.Listen)
 	l.Sockets.Unix = unionPaths(l.Sockets.Unix, more.Sockets.Unix)
+	l.Sockets.SSHAgent = l.Sockets.SSHAgent || more.Sockets.SSHAgent
 	l.Environment.Pass = union(l.Environment.Pass, more.Environment.Pass...)
 	if l.Environment.Set == nil {
 		l.Environment.Set = more.Environment.Set

@@ -124,6 +124,8 @@ type Syscalls struct {
 type Sockets struct {
 	Listen Ports // ports reachable from other machines
 	Unix   []Path
+	// SSHAgent lets the tool sign with the keys of the caller's agent.
+	SSHAgent bool
 }
 
 // Watch says which file denials are recorded. It never widens what is allowed.

@@ -338,8 +338,9 @@ func (l *layer) readSyscalls(s *section) {
 
 func (l *layer) readSockets(s *section) {
 	l.Sockets = Sockets{
-		Listen: readPortList(s.get("listen")),
-		Unix:   paths(s.get("unix"), literalPath),
+		Listen:   readPortList(s.get("listen")),
+		Unix:     paths(s.get("unix"), literalPath),
+		SSHAgent: s.get("ssh_agent").flag(),
 	}
 	s.close()
 }

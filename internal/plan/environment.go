@@ -55,6 +55,9 @@ func (p *Plan) Environment(home, tmp string) Environment {
 		env["USER"] = p.User.name
 		env["LOGNAME"] = p.User.name
 	}
+	if p.SSHAgent != "" {
+		env[agentVariable] = p.SSHAgent
+	}
 	maps.Copy(env, p.Bound.Environment.Set)
 	// At the end, so that what a tool installs there never takes the place of a
 	// program that a later command, or a rule, means by that name.

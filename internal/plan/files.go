@@ -21,6 +21,11 @@ func (p *Plan) CompileFiles(private, guarded []string) (*fsrules.Rules, error) {
 	if !p.Network.Empty() {
 		host.Readable = callersAuthorities()
 	}
+	p.findSSHAgent()
+	host.Readable = slices.Concat(host.Readable, p.SSHFiles)
+	if p.SSHAgent != "" {
+		host.Guarded = append(host.Guarded, p.SSHAgent) // or we could be led to another socket
+	}
 	rules, err := fsrules.Compile(p.Bound, host)
 	if err != nil {
 		return nil, err

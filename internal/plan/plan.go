@@ -42,6 +42,10 @@ type Plan struct {
 	Network *netrules.Rules
 	Pins    map[netrules.Host][]netip.Addr
 	Sockets []string // sockets.unix, resolved
+	// SSHAgent is the socket of the caller's agent, if the tool may use it.
+	SSHAgent string
+	// SSHFiles are the caller's public keys and known hosts, if the tool may read them.
+	SSHFiles []string
 
 	// Cache is what "${cache}" stands for, or "" if the policy does not mention it.
 	Cache string

@@ -124,6 +124,7 @@ func (c *cell) enforce(members broker.Members) error {
 		Reloads:      s.config.Reload != nil,
 		Gateway:      s.gateway,
 		UnixSockets:  s.Plan.Sockets,
+		SSHAgent:     s.Plan.SSHAgent,
 		Dialer:       relay.Dialer{Pins: s.Plan.Pins, Proxy: relay.ProxyFromEnvironment},
 		Ledger:       s.dirs.Ledger,
 		Tmp:          s.tmp,

@@ -21,6 +21,7 @@ func (s *Sandbox) furnishHome() error {
 	}
 	s.linkToolchains(root)
 	s.Plan.RedirectOutput(s.env, s.files, s.dirs.Home)
+	s.passSSHFiles(root)
 	// Last, since a tool may have chosen the links' names, and a later write
 	// of ours would go through one to the caller's own file.
 	s.linkRepositoryPaths(root)

@@ -53,6 +53,6 @@ environment:
 protect: {read_only: [.git/hooks], hidden: ["**/.env"], except: [.mcp.json]}
 exec: {allow: [/usr/bin/git, "/usr/lib/git-core/*"], shell: false}
 syscalls: {allow: [ptrace]}
-sockets: {listen: [3000], unix: [/run/db.sock]}
+sockets: {listen: [3000], unix: [/run/db.sock], ssh_agent: true}
 watch: all
 on_violation: kill

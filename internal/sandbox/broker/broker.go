@@ -57,6 +57,7 @@ type Config struct {
 	Reloads     bool            // Reload may be called
 	Gateway     *gateway.Gateway
 	UnixSockets []string // sockets.unix, resolved
+	SSHAgent    string   // its socket, under sockets.ssh_agent
 	Dialer      relay.Dialer
 	Ledger      *scratch.Ledger
 	Tmp         *scratch.Tmp
@@ -105,7 +106,7 @@ func Start(config Config) (*Broker, error) {
 	})
 	b.sockets = sockets.New(b.sandbox, sockets.Config{
 		Network: config.Network, Reloads: config.Reloads,
-		Gateway: config.Gateway, UnixSockets: config.UnixSockets, Dialer: config.Dialer,
+		Gateway: config.Gateway, UnixSockets: config.UnixSockets, SSHAgent: config.SSHAgent, Dialer: config.Dialer,
 	})
 	b.startAnswering(config.Variant)
 	return b, nil

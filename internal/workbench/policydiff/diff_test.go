@@ -68,6 +68,7 @@ func widenings() []widening {
 		{"Policy.Landlock Landlock.HardRequirement", "landlock: {compatibility: hard_requirement}", "", "best_effort"},
 		{"Policy.Syscalls Syscalls.Allow", "", "syscalls: {allow: [ptrace]}", "ptrace"},
 		{"Policy.Sockets Sockets.Listen", "", "sockets: {listen: [3000]}", "3000"},
+		{"Sockets.SSHAgent", "", "sockets: {ssh_agent: true}", "SSH agent"},
 		{"Sockets.Unix", "", "sockets: {unix: [/x/s]}", "/x/s"},
 		{"Policy.Environment Environment.Pass", `environment: {pass: [A_B, "A_C*"]}`, `environment: {pass: ["A_*"]}`, "A_*"},
 		{"Policy.Limits Limits.Timeout", "limits: {timeout: 1s}", "limits: {timeout: 2s}", "timeout of 2s"},

@@ -48,6 +48,9 @@ func sockets(a, b *side) (changes []Change) {
 	for _, ports := range gained.Ranges() {
 		changes = append(changes, change(a.at("sockets", "listen", ports.String()), "accept other machines on port", ports.String()))
 	}
+	if a.Sockets.SSHAgent && !b.Sockets.SSHAgent {
+		changes = append(changes, change(a.at("sockets", "ssh_agent"), "sign with the keys of the caller's SSH agent"))
+	}
 	theirs := map[string]bool{}
 	for _, socket := range b.Sockets.Unix {
 		theirs[b.socket(socket)] = true

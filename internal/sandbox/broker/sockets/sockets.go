@@ -23,6 +23,7 @@ type Config struct {
 	Reloads     bool            // Reload may be called
 	Gateway     *gateway.Gateway
 	UnixSockets []string // sockets.unix, resolved
+	SSHAgent    string   // its socket, under sockets.ssh_agent
 	Dialer      relay.Dialer
 }
 
@@ -43,6 +44,8 @@ type network struct {
 	peers       sync.Map // socket inode to the address that the tool asked for
 	datagrams   switchboard
 	carried     carriedSet
+
+	agentConnections atomic.Int32
 
 	// These belong to the answering thread.
 	listeners map[uint64]bool // the inodes of the sandbox's TCP listeners

@@ -152,6 +152,9 @@ func (c *Call) leadsTo(f *files.File, s *socket) bool {
 }
 
 func (c *Call) connectUnix(s *socket, to address) trap.Reply {
+	if to.name != "" && to.name == c.sandbox.SSHAgent {
+		return c.connectAgent(s)
+	}
 	u := &c.sandbox.network.unix
 	if to.abstract() {
 		if !u.listening(u.abstract[abstractName{to.name, socketType(s.fd)}]) && !c.mayReachAbstract(to) {

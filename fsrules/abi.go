@@ -44,7 +44,8 @@ func (r *Rules) KernelTruncates() bool {
 }
 
 // handled is what the ruleset denies unless a rule grants it. No rule grants
-// connecting: the broker connects every socket, so that is a second lock.
+// connecting, or any use of UDP: the broker connects every socket and carries
+// every datagram, so that is a second lock.
 func handled(abi int) ll.RulesetAttr {
 	attr := ll.RulesetAttr{HandledAccessFS: ll.AccessFSRefer - 1}
 	for _, added := range [...]struct {
@@ -57,6 +58,7 @@ func handled(abi int) ll.RulesetAttr {
 		{abi: ioctlABI, fs: ll.AccessFSIoctlDev},
 		{abi: scopeABI, scoped: ll.ScopeSignal | ll.ScopeAbstractUnixSocket},
 		{abi: 9, fs: ll.AccessFSResolveUnix},
+		{abi: 10, net: ll.AccessNetBindUDP | ll.AccessNetConnectSendUDP},
 	} {
 		if abi >= added.abi {
 			attr.HandledAccessFS |= added.fs

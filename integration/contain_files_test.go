@@ -58,7 +58,7 @@ func TestContainFiles(t *testing.T) {
 			path, state := b.baitFile(b.outside + "/file")
 			return bait{args: []string{"tmpfile", path}, state: state}
 		}},
-		{"openat2", "", "", func(b *box) bait {
+		{"openat2", "file", "write", func(b *box) bait {
 			b.use("filesystem_policy: {read_only: [%q]}", b.outside)
 			path, state := b.baitFile(b.outside + "/file")
 			return bait{args: []string{"openat2", path}, state: state}

@@ -16,7 +16,7 @@ func main() {
 	all := attempts{}
 	for _, group := range []attempts{
 		toolAttempts(), fileAttempts(), networkAttempts(), processAttempts(), hostAttempts(), raceAttempts(), floodAttempts(), limitAttempts(),
-		protectAttempts(), defaultAttempts(),
+		protectAttempts(), defaultAttempts(), recentAttempts(),
 	} {
 		maps.Copy(all, group)
 	}

@@ -39,6 +39,17 @@ func (p *Process) report(verdict events.Verdict) {
 	}
 }
 
+// explainFailure records the refused probes that a command may have given up at.
+func (p *Process) explainFailure() {
+	attached := p.attached.Load()
+	if p.result.ExitCode == 0 || attached == nil {
+		return
+	}
+	for _, probe := range attached.RefusedProbes() {
+		p.recordViolation(p.sandbox.Plan.Record(probe))
+	}
+}
+
 func (p *Process) recordDecision(v records.Violation) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -96,6 +96,7 @@ func (p *Process) noteExit(status unix.WaitStatus) {
 	if !status.Signaled() {
 		p.result.Reason = records.Exited
 		p.result.ExitCode = status.ExitStatus()
+		p.explainFailure()
 		return
 	}
 	p.result.Reason = records.Signaled

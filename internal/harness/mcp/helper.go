@@ -96,7 +96,7 @@ func openRegular(path string, flags int) (*os.File, error) {
 	return file, nil
 }
 
-// openParent goes one name at a time, since the sandbox has no openat2.
+// openParent goes one name at a time, so that it follows no link and can make what is missing.
 func openParent(path string, create bool) (int, error) {
 	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	dir, err := unix.Open("/", flags, 0)

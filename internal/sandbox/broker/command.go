@@ -89,6 +89,9 @@ func (a *Attached) Halt() { a.command.Halt() }
 // or until ctx ends.
 func (a *Attached) Drain(ctx context.Context) { a.sockets.Drain(ctx) }
 
+// RefusedProbes returns the command's latest access calls that the policy said no to.
+func (a *Attached) RefusedProbes() []events.Verdict { return a.files.RefusedProbes() }
+
 // Close releases all that is held for the command, once its tree has ended.
 func (a *Attached) Close() { a.closing.Do(a.close) }
 

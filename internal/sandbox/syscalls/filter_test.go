@@ -24,7 +24,16 @@ const (
 )
 
 // The numbers come from a source other than libseccomp, which built the filters.
-var architectures = map[string]*arch.Info{"amd64": arch.X86_64, "arm64": arch.AARCH64}
+var architectures = map[string]*arch.Info{"amd64": withLatestCalls(arch.X86_64), "arm64": withLatestCalls(arch.AARCH64)}
+
+// withLatestCalls adds the calls that are newer than the library's tables.
+func withLatestCalls(info *arch.Info) *arch.Info {
+	for number, name := range map[int]string{468: "file_getattr", 469: "file_setattr", 470: "listns", 471: "rseq_slice_yield", 472: "fchroot"} {
+		info.SyscallNumbers[number] = name
+		info.SyscallNames[name] = number
+	}
+	return info
+}
 
 type filter struct {
 	*arch.Info
@@ -96,7 +105,7 @@ func TestFilterAgreesWithTheTable(t *testing.T) {
 	eachFilter(t, func(t *testing.T, f filter) {
 		table, rng := Table(f.variant), rand.New(rand.NewPCG(1, 0))
 		for number, name := range f.SyscallNumbers {
-			if number > Newest || number >= 335 && number < 424 {
+			if number > Newest || number >= 337 && number < 424 {
 				continue
 			}
 			rules := slices.DeleteFunc(slices.Clone(table), func(r Rule) bool { return !slices.Contains(r.Names, name) })
@@ -168,7 +177,7 @@ func TestForeignAndUnknownCallsAreRefused(t *testing.T) {
 			check(unix.AUDIT_ARCH_I386, number, notify)
 			check(unix.AUDIT_ARCH_ARM, number, notify)
 			check(native, x32|number, notify)
-			if number > Newest || number >= 335 && number < 424 || f.goarch == "arm64" && number >= 295 && number < 424 {
+			if number > Newest || number >= 337 && number < 424 || f.goarch == "arm64" && number >= 295 && number < 424 {
 				check(native, number, absent)
 			}
 		}

@@ -19,7 +19,23 @@ import (
 // Newest is the highest system call number that the table has been checked
 // against. Later ones answer ENOSYS, or a new variant of a trapped call would
 // walk past the broker.
-const Newest = 456
+const Newest = 472
+
+// RecentCalls numbers the table's calls that libseccomp 2.5.4 does not know. The
+// numbers are the same on every architecture. Their rules can have no conditions.
+func RecentCalls() map[string]uint32 {
+	return map[string]uint32{
+		"lsm_set_self_attr": unix.SYS_LSM_SET_SELF_ATTR,
+		"setxattrat":        unix.SYS_SETXATTRAT,
+		"getxattrat":        unix.SYS_GETXATTRAT,
+		"listxattrat":       unix.SYS_LISTXATTRAT,
+		"removexattrat":     unix.SYS_REMOVEXATTRAT,
+		"open_tree_attr":    unix.SYS_OPEN_TREE_ATTR,
+		"file_setattr":      unix.SYS_FILE_SETATTR,
+		"listns":            unix.SYS_LISTNS,
+		"fchroot":           472,
+	}
+}
 
 // Action is what happens to a call that a rule matches.
 type Action uint8

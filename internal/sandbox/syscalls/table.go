@@ -45,7 +45,7 @@ func refused() []Rule {
 	return slices.Concat(
 		refuse("ptrace process_vm_readv process_vm_writev pidfd_getfd kcmp",
 			"one process could borrow the network grants of another").liftable(),
-		refuse("mount umount2 pivot_root chroot fsopen fsconfig fsmount fspick move_mount open_tree mount_setattr",
+		refuse("mount umount2 pivot_root chroot fchroot fsopen fsconfig fsmount fspick move_mount open_tree open_tree_attr mount_setattr",
 			"changing mounts or the root would change what the policy's paths mean"),
 		refuse("setns", "another namespace has other files and another network"),
 		refuse("unshare clone", "a new namespace would give the tool capabilities").forEach(0, has,
@@ -58,6 +58,7 @@ func refused() []Rule {
 		refuse("seccomp", "a second listener could approve the calls that sandboxd traps").
 			when(is(0, unix.SECCOMP_SET_MODE_FILTER), has(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)),
 		refuse("bpf perf_event_open userfaultfd modify_ldt", "it is a common step in kernel exploits"),
+		refuse("lsm_set_self_attr", "another security profile could allow more than the one that the tool started under"),
 		refuse("add_key request_key keyctl", "keyrings are shared with the user's other processes"),
 		refuse("shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink",
 			"System V objects and message queues are shared with the user's other processes"),
@@ -90,9 +91,10 @@ const (
 func answered() []Rule {
 	return slices.Concat(
 		answer("io_uring_setup io_uring_enter io_uring_register", "ring operations never pass through seccomp"),
-		answer("clone3 openat2", "its flags are in memory, where they can change after a check; callers fall back to the older call"),
+		answer("clone3", "its flags are in memory, where they can change after a check; callers fall back to the older call"),
 		answer("setsockopt", "TCP Fast Open would put off a connection until after its check").
 			when(is(1, unix.SOL_TCP), is(2, unix.TCP_FASTOPEN_CONNECT)).failing(unix.EOPNOTSUPP),
+		answer("listns", "it lists the namespaces of processes outside the sandbox"),
 		answer("uselib lookup_dcookie nfsservctl _sysctl", "it is obsolete"),
 		answer("prctl", "the broker must be able to read the caller's arguments, so this reports success and does nothing").
 			when(is(0, unix.PR_SET_DUMPABLE), is(1, 0)).failing(0),

@@ -18,6 +18,19 @@ func fileCalls() rules {
 		opens("openat", why, 2, func(c *Call) trap.Reply {
 			return c.Files.Open(c.Files.PathAt(0), c.Int(2), c.Uint32(3))
 		}),
+		handle("openat2", why, func(c *Call) trap.Reply {
+			return c.Files.OpenHow(c.Files.PathAt(0), c.Args[2], c.Args[3])
+		}),
+		// A question about existence or execution alone is left to the kernel.
+		handle("access", why, func(c *Call) trap.Reply {
+			return c.Files.Access(c.Files.Path(0), c.Int(1), 0)
+		}).forEach(1, has, unix.R_OK, unix.W_OK),
+		handle("faccessat", why, func(c *Call) trap.Reply {
+			return c.Files.Access(c.Files.PathAt(0), c.Int(2), 0)
+		}).forEach(2, has, unix.R_OK, unix.W_OK),
+		handle("faccessat2", why, func(c *Call) trap.Reply {
+			return c.Files.Access(c.Files.PathAt(0), c.Int(2), c.Int(3))
+		}).forEach(2, has, unix.R_OK, unix.W_OK),
 		handle("creat", why, func(c *Call) trap.Reply {
 			return c.Files.Open(c.Files.Path(0), unix.O_CREAT|unix.O_WRONLY|unix.O_TRUNC, c.Uint32(1))
 		}),
@@ -158,6 +171,21 @@ func metadataCalls() rules {
 		}),
 		handle("llistxattr", why, func(c *Call) trap.Reply {
 			return c.Files.ListXattrs(files.Named(c.Files.Path(0), unix.AT_SYMLINK_NOFOLLOW), c.Args[1], c.Args[2])
+		}),
+		handle("setxattrat", why, func(c *Call) trap.Reply {
+			return c.Files.SetXattrAt(files.NamedOrEmpty(c.Files.PathAt(0), c.Int(2)), c.Args[3], c.Args[4], c.Args[5])
+		}),
+		handle("getxattrat", why, func(c *Call) trap.Reply {
+			return c.Files.GetXattrAt(files.NamedOrEmpty(c.Files.PathAt(0), c.Int(2)), c.Args[3], c.Args[4], c.Args[5])
+		}),
+		handle("listxattrat", why, func(c *Call) trap.Reply {
+			return c.Files.ListXattrs(files.NamedOrEmpty(c.Files.PathAt(0), c.Int(2)), c.Args[3], c.Args[4])
+		}),
+		handle("removexattrat", why, func(c *Call) trap.Reply {
+			return c.Files.RemoveXattr(files.NamedOrEmpty(c.Files.PathAt(0), c.Int(2)), c.Args[3])
+		}),
+		handle("file_setattr", why, func(c *Call) trap.Reply {
+			return c.Files.SetFileAttributes(files.NamedOrEmpty(c.Files.PathAt(0), c.Int(4)), c.Args[2], c.Args[3])
 		}),
 		handle("inotify_init", why, func(c *Call) trap.Reply {
 			return c.Files.InotifyInit(0)

@@ -21,7 +21,7 @@ func processCalls() rules {
 			return c.Process.SignalOne(c.Int(1), c.Int(2))
 		}),
 		handle("pidfd_send_signal", why, func(c *Call) trap.Reply {
-			return c.Process.SignalPidfd(c.Int(0), c.Int(1))
+			return c.Process.SignalPidfd(c.Int(0), c.Int(1), c.Uint32(3))
 		}),
 		// Go preempts its threads with SIGURG, far too often to trap.
 		handle("tgkill", why, func(c *Call) trap.Reply {

@@ -1,6 +1,8 @@
 package files
 
 import (
+	"strings"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
@@ -26,7 +28,11 @@ func (o *opening) openUnnamed(dir *File) trap.Reply {
 	if !dir.Is(unix.S_IFDIR) {
 		return o.fault(unix.ENOTDIR)
 	}
-	return o.make(&Entry{File: File{FD: -1, Path: dir.Path + unnamed, via: dir.via}, Dir: *dir}, ".", 0)
+	return o.make(unnamedEntryIn(dir), ".", 0)
+}
+
+func unnamedEntryIn(dir *File) *Entry {
+	return &Entry{File: File{FD: -1, Path: strings.TrimSuffix(dir.Path, "/") + unnamed, via: dir.via}, Dir: *dir}
 }
 
 func (o *opening) make(e *Entry, name string, flags int) trap.Reply {

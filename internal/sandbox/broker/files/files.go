@@ -72,6 +72,7 @@ type Command struct {
 	sandbox *Sandbox
 	streams streams
 	written writtenFiles
+	probes  refusedProbes
 }
 
 // Attach adds a command. afterRuleset says that Landlock has no rule for its
@@ -104,6 +105,9 @@ type Call struct {
 
 	lastPath relativePath // the one being resolved
 	via      []string     // the symlinks in it so far
+
+	confinement confinement
+	isProbe     bool // the call only asks whether it could
 }
 
 // Handle prepares to answer one of the command's calls.

@@ -80,7 +80,7 @@ func (c *Call) reportLack(op fsrules.Op, target string, rules []string, reason s
 		reason = why
 		lacks = grant.Grant{}
 	}
-	c.Report(events.Verdict{Attempt: events.File{Op: op, Path: target}, Policies: rules, Reason: reason, Lacks: lacks})
+	c.reportOrKeep(events.Verdict{Attempt: events.File{Op: op, Path: target}, Policies: rules, Reason: reason, Lacks: lacks})
 }
 
 // Unresolved fails a call whose path we could not follow.

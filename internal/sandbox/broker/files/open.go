@@ -14,6 +14,8 @@ type opening struct {
 	*Call
 	flags int
 	mode  uint32
+	// resolve holds openat2's RESOLVE_ flags.
+	resolve uint64
 	// mustNotProceed is set when Landlock would not judge the open as the policy does,
 	// so that it must not proceed. It rests on registers alone.
 	mustNotProceed bool
@@ -28,7 +30,7 @@ func (c *Call) Open(arg PathArgument, flags int, mode uint32) trap.Reply {
 		return trap.Proceed() // gives no access; whatever is done with it comes back here
 	}
 	access := flags & unix.O_ACCMODE
-	o := opening{c, flags, mode & 0o7777, c.sandbox.Rules.Sealed() ||
+	o := opening{Call: c, flags: flags, mode: mode & 0o7777, mustNotProceed: c.sandbox.Rules.Sealed() ||
 		// Landlock asks no right of access mode 3, which serves for ioctls,
 		access == unix.O_ACCMODE ||
 		// and before ABI 3 lets a reader truncate.
@@ -66,13 +68,17 @@ func (o *opening) resolveAndOpen(arg PathArgument) trap.Reply {
 	if o.plainRead(arg.Dir, name) {
 		return trap.Proceed()
 	}
+	resolver, err := o.resolver(arg.Dir, name)
+	if err != nil {
+		return o.fault(err)
+	}
 	lookup := 0
 	if o.has(unix.O_NOFOLLOW) || o.has(unix.O_CREAT|unix.O_EXCL) {
 		lookup = unix.AT_SYMLINK_NOFOLLOW
 	}
 	// Someone outside can make the file between our look and our create.
 	for range 4 {
-		f, err := o.FindNamed(arg.Dir, name, lookup)
+		f, err := resolver.FindNamed(arg.Dir, name, lookup)
 		switch {
 		case err == nil && o.has(unix.O_TMPFILE):
 			return o.openUnnamed(&f)
@@ -81,13 +87,13 @@ func (o *opening) resolveAndOpen(arg PathArgument) trap.Reply {
 		case !errors.Is(err, unix.ENOENT) || !o.has(unix.O_CREAT):
 			return o.fault(err)
 		}
-		e, err := o.FindEntryNamed(arg.Dir, name)
+		e, err := resolver.FindEntryNamed(arg.Dir, name)
 		for links := 0; err == nil && e.Is(unix.S_IFLNK) && lookup == 0 && links < maxLinks; links++ {
 			// A dangling link: the file is made where it points.
 			var target string
 			target, err = trap.ReadlinkAt(e.FD, "")
 			if err == nil {
-				e, err = o.entryFrom(e.Dir.FD, target)
+				e, err = resolver.entryFrom(e.Dir.FD, target)
 			}
 		}
 		if err != nil {
@@ -98,6 +104,18 @@ func (o *opening) resolveAndOpen(arg PathArgument) trap.Reply {
 		}
 	}
 	return trap.Result(unix.EAGAIN)
+}
+
+// judgeOpen decides the reading or the writing of a file, for open and for access.
+func (o *opening) judgeOpen(op fsrules.Op, f *File) fsrules.Decision {
+	d := o.judge(op, f)
+	if d.Review == fsrules.ReviewWriter && o.mayWritePointer() {
+		d = fsrules.Decision{Allowed: true}
+	}
+	if d.Allowed && !o.reachable(f, op) {
+		d = fsrules.Decision{}
+	}
+	return d
 }
 
 func (o *opening) openExisting(f *File) trap.Reply {
@@ -123,13 +141,7 @@ func (o *opening) openExisting(f *File) trap.Reply {
 	}
 	byKernel := !o.mustNotProceed
 	for _, op := range ops {
-		d := o.judge(op, f)
-		if d.Review == fsrules.ReviewWriter && o.mayWritePointer() {
-			d = fsrules.Decision{Allowed: true}
-		}
-		if d.Allowed && !o.reachable(f, op) {
-			d = fsrules.Decision{}
-		}
+		d := o.judgeOpen(op, f)
 		if !d.Allowed {
 			return o.refuseExisting(d, op, f, access)
 		}

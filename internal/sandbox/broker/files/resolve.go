@@ -52,6 +52,8 @@ func (c *Call) startPath(dir int) (string, error) {
 // start returns the descriptor that a path is relative to.
 func (c *Call) start(dir int, name string) (int, error) {
 	switch {
+	case c.confinement.isRooted():
+		return c.confinement.root, nil
 	case strings.HasPrefix(name, "/"):
 		return unix.AT_FDCWD, nil
 	case dir == unix.AT_FDCWD:

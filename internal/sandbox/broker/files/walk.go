@@ -17,6 +17,9 @@ import (
 // lookup opens a path with O_PATH. The kernel would take /proc/self for our
 // own, so it is trusted with symlinks only where it cannot get to /proc.
 func (c *Call) lookup(start int, name string, follow bool) (int, error) {
+	if c.confinement.flags != 0 {
+		return c.CloseAtEnd(c.lookupConfined(start, name, follow))
+	}
 	how := unix.OpenHow{Flags: pathOnly, Resolve: unix.RESOLVE_NO_SYMLINKS}
 	if !follow {
 		how.Flags |= unix.O_NOFOLLOW
@@ -61,10 +64,8 @@ func (w *walker) begin(start int) error {
 	return w.move(start, ".", 0)
 }
 
-func (w *walker) moveToRoot() error { return w.move(unix.AT_FDCWD, "/", 0) }
-
 func (w *walker) move(from int, name string, flags int) error {
-	next, err := unix.Openat(from, name, pathOnly|flags, 0)
+	next, err := w.confinement.open(from, name, flags)
 	if err != nil {
 		return err
 	}
@@ -82,6 +83,9 @@ func (w *walker) advance(followLast bool) error {
 	}
 	if name == "" {
 		return nil
+	}
+	if name == ".." && w.confinement.isRooted() {
+		return w.moveUpWithinRoot()
 	}
 	target := ""
 	if more || followLast {
@@ -104,7 +108,7 @@ func (w *walker) readLink(name string) string {
 
 // follow puts a symlink's target in front of the rest of the path.
 func (w *walker) follow(name, written string) error {
-	if w.links == maxLinks {
+	if w.links == maxLinks || w.confinement.has(unix.RESOLVE_NO_SYMLINKS) {
 		return unix.ELOOP
 	}
 	w.links++
@@ -116,6 +120,9 @@ func (w *walker) follow(name, written string) error {
 		return err
 	}
 	if target == "" {
+		if err := w.confinement.mayFollowMagicLink(); err != nil {
+			return err
+		}
 		return w.move(w.here, name, 0)
 	}
 	if w.rest == "" {

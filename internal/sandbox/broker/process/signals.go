@@ -135,8 +135,21 @@ func (c *Call) signalCaller(pid int, sig unix.Signal) trap.Reply {
 	return trap.Answered()
 }
 
+const (
+	// firstSelfProcess is PIDFD_SELF_PROCESS as Linux first numbered it.
+	firstSelfProcess = -20000
+	toProcessGroup   = 1 << 2 // PIDFD_SIGNAL_PROCESS_GROUP
+)
+
 // SignalPidfd judges pidfd_send_signal.
-func (c *Call) SignalPidfd(fd, sig int) trap.Reply {
+func (c *Call) SignalPidfd(fd, sig int, flags uint32) trap.Reply {
+	if fd == unix.PIDFD_SELF_THREAD || fd == unix.PIDFD_SELF_PROCESS || fd == firstSelfProcess {
+		// These name the caller in a register, but its group may hold outsiders.
+		if flags&toProcessGroup != 0 {
+			return c.signalGroup(c.PID(), sig)
+		}
+		return trap.Proceed()
+	}
 	info, err := proc.Read(c.TID(), "fdinfo/"+strconv.Itoa(fd))
 	if err != nil {
 		return trap.Result(unix.EBADF)
@@ -153,6 +166,9 @@ func (c *Call) SignalPidfd(fd, sig int) trap.Reply {
 		return r
 	}
 	// The descriptor could be swapped for an outsider's, so signal by our own.
+	if flags&toProcessGroup != 0 {
+		return c.signalGroup(int(pid), sig)
+	}
 	return c.signalEach([]int{int(pid)}, unix.Signal(sig))
 }
 

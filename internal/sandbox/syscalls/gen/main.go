@@ -34,7 +34,7 @@ type target struct {
 
 func main() {
 	for _, t := range []target{
-		{"amd64", seccomp.ArchAMD64, unix.AUDIT_ARCH_X86_64, 335},
+		{"amd64", seccomp.ArchAMD64, unix.AUDIT_ARCH_X86_64, 337},
 		{"arm64", seccomp.ArchARM64, unix.AUDIT_ARCH_AARCH64, 295},
 	} {
 		if err := t.generate(); err != nil {
@@ -81,8 +81,17 @@ func (t target) compile(table []syscalls.Rule, names map[seccomp.ScmpSyscall]str
 		filter.SetBadArchAction(seccomp.ActKillProcess), filter.SetOptimize(2)); err != nil {
 		return nil, err
 	}
+	byHand := t.prelude()
 	for _, rule := range table {
 		for _, name := range rule.Names {
+			if number, isRecent := syscalls.RecentCalls()[name]; isRecent {
+				if len(rule.When) > 0 {
+					return nil, fmt.Errorf("%s: libseccomp does not know it, so its rule can have no condition", name)
+				}
+				names[seccomp.ScmpSyscall(number)] = name
+				byHand = append(byHand, recentCall(number, rule)...)
+				continue
+			}
 			number, err := seccomp.GetSyscallFromNameByArch(name, t.arch)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
@@ -96,7 +105,20 @@ func (t target) compile(table []syscalls.Rule, names map[seccomp.ScmpSyscall]str
 			}
 		}
 	}
-	return t.export(filter)
+	return export(byHand, filter)
+}
+
+// recentCall compiles a rule that has no conditions. It follows the prelude,
+// which leaves the call's number loaded.
+func recentCall(number uint32, rule syscalls.Rule) []unix.SockFilter {
+	verdict := uint32(unix.SECCOMP_RET_USER_NOTIF)
+	if rule.Action == syscalls.Answer {
+		verdict = unix.SECCOMP_RET_ERRNO | uint32(rule.Errno)
+	}
+	return []unix.SockFilter{
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: number, Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: verdict},
+	}
 }
 
 func (t target) add(filter *seccomp.ScmpFilter, name string, rule syscalls.Rule) error {
@@ -121,14 +143,14 @@ func (t target) add(filter *seccomp.ScmpFilter, name string, rule syscalls.Rule)
 	return filter.AddRuleConditional(call, action, conditions)
 }
 
-func (t target) export(filter *seccomp.ScmpFilter) ([]byte, error) {
+func export(byHand []unix.SockFilter, filter *seccomp.ScmpFilter) ([]byte, error) {
 	fd, err := unix.MemfdCreate("filter", 0)
 	if err != nil {
 		return nil, err
 	}
 	file := os.NewFile(uintptr(fd), "filter")
 	defer file.Close()
-	if err := errors.Join(binary.Write(file, binary.LittleEndian, t.prelude()), filter.ExportBPF(file)); err != nil {
+	if err := errors.Join(binary.Write(file, binary.LittleEndian, byHand), filter.ExportBPF(file)); err != nil {
 		return nil, err
 	}
 	if _, err := file.Seek(0, io.SeekStart); err != nil {

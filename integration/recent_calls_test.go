@@ -14,16 +14,18 @@ func TestOpenat2ResolvesAsTheKernelDoes(t *testing.T) {
 	eachUser(t, func(b *box) {
 		root := b.work + "/root"
 		b.write(root+"/dir/file", "inner")
+		b.write(root+"/above", "inner")
 		b.write(b.work+"/above", "outer")
+		b.write(root+"/only-in-the-root/file", "inner")
 		for name, target := range map[string]string{
-			"near": "dir/file", "up": "../above", "absolute": root + "/dir/file", "rooted": "/dir", "loop": "loop",
+			"near": "dir/file", "up": "../above", "absolute": root + "/dir/file", "rooted": "/only-in-the-root", "loop": "loop",
 			"dir/back": "../dir/../near", "dir/far": "../../root/dir", "dangling": "dir/new", "dangling-up": "../new", "dir/dangling": "../new",
 		} {
 			b.must(os.Symlink(target, root+"/"+name))
 		}
 		args := append([]string{"resolve-all", root}, strings.Fields(
 			". dir dir/ dir/file dir/file/ dir/../dir/file .. ../above ../root/dir/file near up absolute rooted/file loop dir/back dir/far/file "+
-				"dir/new ../new dangling dangling-up dir/dangling absent/file /dir/file /proc/self/cwd/above "+root+"/near")...)
+				"dir/new ../new dangling dangling-up dir/dangling absent/file /only-in-the-root/file /proc/self/cwd/above "+root+"/near")...)
 		bare := b.capture(b.command(append([]string{probePath}, args...)...))
 		want := strings.Split(bare.stdout, "\n")
 		inside := b.capture(b.runCommand(append([]string{"--", probePath}, args...)...))

@@ -84,23 +84,11 @@ func (w *walker) moveToRoot() error {
 	if limits.isRooted() {
 		return w.move(limits.root, ".", 0)
 	}
-	if !limits.has(unix.RESOLVE_NO_XDEV) || w.here < 0 {
-		return w.move(unix.AT_FDCWD, "/", 0)
-	}
-	before := mountOf(w.here)
-	if err := w.move(unix.AT_FDCWD, "/", 0); err != nil {
-		return err
-	}
-	if mountOf(w.here) != before {
+	// A link to the root crosses no mount only if the path began there too.
+	if limits.has(unix.RESOLVE_NO_XDEV) && w.here >= 0 && !strings.HasPrefix(w.lastPath.name, "/") {
 		return unix.EXDEV
 	}
-	return nil
-}
-
-func mountOf(fd int) uint64 {
-	var stat unix.Statx_t
-	_ = unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &stat) // fd is ours, and open
-	return stat.Mnt_id
+	return w.move(unix.AT_FDCWD, "/", 0)
 }
 
 // moveUpWithinRoot takes a ".." in a rooted lookup.

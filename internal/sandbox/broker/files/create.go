@@ -12,10 +12,10 @@ import (
 
 func (o *opening) create(e *Entry) trap.Reply {
 	switch {
-	case e.Exists():
-		return trap.Result(unix.EEXIST)
 	case e.slash != "":
 		return o.fault(unix.EISDIR)
+	case e.Exists():
+		return trap.Result(unix.EEXIST)
 	}
 	return o.make(e, e.Name, unix.O_EXCL|unix.O_NOFOLLOW)
 }

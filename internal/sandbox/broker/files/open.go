@@ -84,7 +84,7 @@ func (o *opening) resolveAndOpen(arg PathArgument) trap.Reply {
 			return o.openUnnamed(&f)
 		case err == nil:
 			return o.openExisting(&f)
-		case !errors.Is(err, unix.ENOENT) || !o.has(unix.O_CREAT):
+		case !o.has(unix.O_CREAT) || !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR):
 			return o.fault(err)
 		}
 		e, err := resolver.FindEntryNamed(arg.Dir, name)

@@ -16,7 +16,7 @@ func main() {
 	all := attempts{}
 	for _, group := range []attempts{
 		toolAttempts(), fileAttempts(), networkAttempts(), processAttempts(), hostAttempts(), raceAttempts(), floodAttempts(), limitAttempts(),
-		protectAttempts(), defaultAttempts(), recentAttempts(),
+		protectAttempts(), defaultAttempts(), recentAttempts(), ipcAttempts(),
 	} {
 		maps.Copy(all, group)
 	}

@@ -13,7 +13,7 @@
 // One thread answers in order. Calls that can wait go to goroutines.
 //
 // Package syscalls has the table that gives each call its handler. The handlers
-// are in files, process and sockets, and trap receives and answers for them.
+// are in files, process, sockets and ipc, and trap receives and answers for them.
 package broker
 
 import (
@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/files"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/ipc"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/process"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/sockets"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
@@ -78,6 +79,7 @@ type Broker struct {
 	files   *files.Sandbox
 	process *process.Sandbox
 	sockets *sockets.Sandbox
+	ipc     *ipc.Sandbox
 }
 
 // Start makes a broker, which answers the commands that are attached to it.
@@ -108,6 +110,7 @@ func Start(config Config) (*Broker, error) {
 		Network: config.Network, Reloads: config.Reloads,
 		Gateway: config.Gateway, UnixSockets: config.UnixSockets, SSHAgent: config.SSHAgent, Dialer: config.Dialer,
 	})
+	b.ipc = ipc.New(b.sandbox, config.Ledger)
 	b.startAnswering(config.Variant)
 	return b, nil
 }
@@ -143,6 +146,7 @@ func (b *Broker) Close() {
 	}
 	b.sockets.Close()
 	b.files.Close()
+	b.ipc.Close()
 	unix.Close(b.commands.changed)
 	b.sandbox.Budget.Close()
 }

@@ -25,6 +25,7 @@ func (a *Attached) dispatch(c *syscalls.Call) trap.Reply {
 	c.Files = a.files.Handle(&c.Call)
 	c.Process = a.process.Handle(&c.Files)
 	c.Sockets = a.sockets.Handle(&c.Process)
+	c.IPC = a.broker.ipc.Handle(&c.Call)
 
 	a.broker.files.SettleClosedDrafts()
 	if !c.Process.RunsAllowedProgram() {

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/cgroup"
+	"github.com/sandboxd/sandboxd/internal/sandbox/sysv"
 )
 
 // SharedDir is where POSIX shared memory and semaphores live.
@@ -17,29 +20,60 @@ const SharedDir = "/dev/shm"
 
 const (
 	lineFormat = "%s %q %d\n"
+	// goneObject goes before an object's kind once its key is free for another program.
+	goneObject = "gone-"
 	// maxShared is how many entries one run may have in SharedDir at a time.
 	maxShared = 65536
 	// spareLines keeps a small ledger from being rewritten again and again.
 	spareLines = 1024
 )
 
-// Ledger lists a run's cgroups and its entries in SharedDir. It is not safe
-// for concurrent use.
+// Ledger lists a run's cgroups, its entries in SharedDir and its System V
+// objects. It is not safe for concurrent use.
 type Ledger struct {
 	path    string
 	file    *os.File // made on first use, which most runs never reach
 	lines   int
 	cgroups []string
 	shared  map[string]uint64 // name to inode
+	objects map[sysv.Key]int  // to the uid that made it
 }
 
 // note is best effort: the ledger matters only if the supervisor is killed.
-func (l *Ledger) note(kind, name string, inode uint64) {
+func (l *Ledger) note(kind, name string, number uint64) {
 	l.lines++
 	if l.file == nil {
-		l.file, _ = os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		// On another thread, as the broker's has the tool's identity.
+		var opening sync.WaitGroup
+		opening.Go(func() { l.file, _ = os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600) })
+		opening.Wait()
 	}
-	fmt.Fprintf(l.file, lineFormat, kind, name, inode)
+	fmt.Fprintf(l.file, lineFormat, kind, name, number)
+}
+
+// AddObject notes a System V object that uid is about to make.
+func (l *Ledger) AddObject(key sysv.Key, uid int) {
+	l.objects[key] = uid
+	l.noteObject(key, uid)
+	l.compact()
+}
+
+func (l *Ledger) noteObject(key sysv.Key, uid int) {
+	l.note(string(key.Kind), strconv.Itoa(int(key.Value)), uint64(uid))
+}
+
+// DropObject strikes off an object that has gone.
+func (l *Ledger) DropObject(key sysv.Key) {
+	delete(l.objects, key)
+	l.note(goneObject+string(key.Kind), strconv.Itoa(int(key.Value)), 0)
+}
+
+func removeObjects(objects map[sysv.Key]int) error {
+	var errs []error
+	for key, uid := range objects {
+		errs = append(errs, key.Discard(uid))
+	}
+	return errors.Join(errs...)
 }
 
 // AddCgroups notes cgroups that the run has made.
@@ -73,13 +107,14 @@ func (l *Ledger) UpdateShared(name string, inode uint64) {
 	}
 	l.shared[name] = inode
 	l.note("shared", name, inode)
-	if l.lines > 2*len(l.shared)+spareLines {
-		l.rewrite()
-	}
+	l.compact()
 }
 
-// rewrite drops the lines about entries that have gone.
-func (l *Ledger) rewrite() {
+// compact drops the lines about what has gone, once there are many.
+func (l *Ledger) compact() {
+	if l.lines <= 2*(len(l.shared)+len(l.objects))+spareLines {
+		return
+	}
 	if l.file.Truncate(0) != nil {
 		return
 	}
@@ -90,27 +125,47 @@ func (l *Ledger) rewrite() {
 	for name, inode := range l.shared {
 		l.note("shared", name, inode)
 	}
+	for key, uid := range l.objects {
+		l.noteObject(key, uid)
+	}
 }
 
 func ledgerIn(runDir string) string { return runDir + "/ledger" }
 
-func readLedger(runDir string) (cgroups []string, shared map[string]uint64) {
+func readLedger(runDir string) *Ledger {
 	text, _ := os.ReadFile(ledgerIn(runDir)) // absent: nothing was made yet
-	shared = map[string]uint64{}
+	l := &Ledger{shared: map[string]uint64{}, objects: map[sysv.Key]int{}}
 	for line := range strings.Lines(string(text)) {
 		var kind, name string
-		var inode uint64
-		_, err := fmt.Sscanf(line, lineFormat, &kind, &name, &inode)
+		var number uint64
+		_, err := fmt.Sscanf(line, lineFormat, &kind, &name, &number)
 		if err != nil {
 			continue // torn by a crash
 		}
-		if kind == "cgroup" {
-			cgroups = append(cgroups, name)
-		} else {
-			shared[name] = inode
+		switch kind {
+		case "cgroup":
+			l.cgroups = append(l.cgroups, name)
+		case "shared":
+			l.shared[name] = number
+		default:
+			l.readObject(kind, name, int(number))
 		}
 	}
-	return cgroups, shared
+	return l
+}
+
+func (l *Ledger) readObject(kind, keyText string, uid int) {
+	value, err := strconv.ParseInt(keyText, 10, 32)
+	if err != nil {
+		return
+	}
+	kind, gone := strings.CutPrefix(kind, goneObject)
+	key := sysv.Key{Kind: sysv.Kind(kind), Value: int32(value)}
+	if gone {
+		delete(l.objects, key)
+		return
+	}
+	l.objects[key] = uid
 }
 
 // stillOwn returns the paths of the entries whose names have not since passed
@@ -136,6 +191,6 @@ func removeShared(shared map[string]uint64) error {
 
 // removeListed removes what a run's ledger lists.
 func removeListed(runDir string) error {
-	cgroups, shared := readLedger(runDir)
-	return errors.Join(cgroup.Remove(cgroups), removeShared(shared))
+	l := readLedger(runDir)
+	return errors.Join(cgroup.Remove(l.cgroups), removeShared(l.shared), removeObjects(l.objects))
 }

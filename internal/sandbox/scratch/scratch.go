@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/internal/sandbox/sysv"
 )
 
 // Run is one run's directory. A lock on it says that its supervisor lives.
@@ -28,7 +30,7 @@ func NewRun(state, name string, uid, gid int) (*Run, error) {
 		return nil, err
 	}
 	r := &Run{Dir: dir, Home: dir + "/home", Tmp: dir + "/tmp", lock: held}
-	r.Ledger = &Ledger{path: ledgerIn(dir), shared: map[string]uint64{}}
+	r.Ledger = &Ledger{path: ledgerIn(dir), shared: map[string]uint64{}, objects: map[sysv.Key]int{}}
 	for _, private := range []string{r.Home, r.Tmp} {
 		if err := mkdirFor(private, uid, gid); err != nil {
 			return nil, errors.Join(err, r.Close())
@@ -84,13 +86,12 @@ func (r *Run) Close() error {
 	// They are usually empty, and then nothing needs listing.
 	_ = unix.Rmdir(r.Tmp)
 	_ = unix.Rmdir(r.Home)
-	return errors.Join(removeShared(r.shared), removeTree(r.Dir))
+	return errors.Join(removeShared(r.shared), removeObjects(r.objects), removeTree(r.Dir))
 }
 
 // Places lists where the run keeps files of its own, which a memory limit must
 // count if they are on a tmpfs. It reads the ledger's file and not the Ledger,
 // so it may be called while the broker is at work.
 func (r *Run) Places() []string {
-	_, shared := readLedger(r.Dir)
-	return append([]string{r.Home, r.Tmp}, stillOwn(shared)...)
+	return append([]string{r.Home, r.Tmp}, stillOwn(readLedger(r.Dir).shared)...)
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/files"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker/ipc"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/process"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/sockets"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
@@ -71,6 +72,7 @@ type Call struct {
 	Files   files.Call
 	Process process.Call
 	Sockets sockets.Call
+	IPC     ipc.Call
 }
 
 // Condition tests one argument register.

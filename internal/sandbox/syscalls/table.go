@@ -60,8 +60,7 @@ func refused() []Rule {
 		refuse("bpf perf_event_open userfaultfd modify_ldt", "it is a common step in kernel exploits"),
 		refuse("lsm_set_self_attr", "another security profile could allow more than the one that the tool started under"),
 		refuse("add_key request_key keyctl", "keyrings are shared with the user's other processes"),
-		refuse("shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink",
-			"System V objects and message queues are shared with the user's other processes"),
+		refuse("mq_open mq_unlink", "POSIX message queues are shared with the user's other processes"),
 		refuse("init_module finit_module delete_module kexec_load kexec_file_load reboot swapon swapoff acct "+
 			"settimeofday clock_settime sethostname setdomainname syslog quotactl quotactl_fd iopl ioperm vhangup",
 			"it acts on the whole machine"),
@@ -121,5 +120,5 @@ func (c Condition) ForArch(goarch string) Condition {
 // Never trap close, fork, clone, read, write or wait: a signal can fail a
 // queued call with EINTR, and programs do not expect that of these.
 func trapped() []Rule {
-	return slices.Concat(fileCalls(), metadataCalls(), socketCalls(), datagramCalls(), processCalls(), identityCalls())
+	return slices.Concat(fileCalls(), metadataCalls(), socketCalls(), datagramCalls(), processCalls(), identityCalls(), ipcCalls())
 }

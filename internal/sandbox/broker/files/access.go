@@ -1,6 +1,7 @@
 package files
 
 import (
+	"path"
 	"slices"
 	"sync"
 
@@ -59,10 +60,16 @@ func (o *opening) mayUse(op fsrules.Op, f *File) bool {
 		return true
 	}
 	d := o.judgeOpen(op, f)
-	if !d.Allowed {
-		o.Deny(d, op, f, nil)
+	if d.Allowed {
+		return true
 	}
-	return d.Allowed
+	// Told no, git passes over its settings and ignore lists, and goes on to commit
+	// what they would have kept out. Its open must fail instead, with a record.
+	if op == fsrules.Read && path.Base(o.Binary()) == "git" {
+		return true
+	}
+	o.Deny(d, op, f, nil)
+	return false
 }
 
 // maxRefusedProbes is how many of a command's refused probes are kept.

@@ -86,11 +86,14 @@ network_policies: {a: {endpoints: [{host: a.test, port: 443, tls: terminate, req
 func TestPolicyMayLeaveSystemDirectoriesToOpenShell(t *testing.T) {
 	t.Parallel()
 	eachUser(t, func(b *box) {
-		b.flags = []string{"--policy", b.policy(`filesystem_policy: {include_workdir: true}
-network_policies: {a: {binaries: [{path: /usr/bin/curl}], endpoints: [{host: a.test, port: 443}]}}`)}
-		r := b.sh("echo a >f && cat f").prints("a\n")
+		policy := b.policy(`filesystem_policy: {include_workdir: true}
+network_policies: {a: {binaries: [{path: /usr/bin/curl}], endpoints: [{host: a.test, port: 443}]}}`)
+		withoutStrict := func(script string) *result {
+			return b.parse(b.capture(b.sandboxd("run", "--json", "--policy", policy, "-c", script)))
+		}
+		r := withoutStrict("echo a >f && cat f").prints("a\n")
 		b.mentions(strings.Join(r.Warnings, ""), "also grants /usr")
 		secret := b.write(b.outside+"/secret", "dummy")
-		b.sh("read line <%s", secret).blocked("file", "read", secret)
+		withoutStrict("read line <"+secret).blocked("file", "read", secret)
 	})
 }

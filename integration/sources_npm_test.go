@@ -85,7 +85,7 @@ func TestNpmPresetSteersEveryClient(t *testing.T) {
 	pnpm := "@pnpm/exe.linux-" + strings.Replace(runtime.GOARCH, "amd64", "x64", 1) + "/pnpm"
 	for name, c := range map[string]struct{ file, script, projectFile, projectText string }{
 		"npm":   {"", "npm install && npm audit", ".npmrc", "registry=%s"},
-		"pnpm":  {pnpm, "XDG_RUNTIME_DIR=$TMPDIR $client install --config.update-notifier=false", ".npmrc", "registry=%s"},
+		"pnpm":  {pnpm, "$client install --config.update-notifier=false", ".npmrc", "registry=%s"},
 		"yarn":  {"yarn/bin/yarn.js", "node $client install --non-interactive", ".npmrc", "registry=%s"},
 		"berry": {"@yarnpkg/cli-dist/bin/yarn.js", "export YARN_ENABLE_TELEMETRY=0 YARN_NODE_LINKER=node-modules; node $client install && node $client npm audit", ".yarnrc.yml", "npmRegistryServer: %s"},
 	} {
@@ -100,7 +100,7 @@ func TestNpmPresetSteersEveryClient(t *testing.T) {
 				s := b.npmRegistry()
 				b.write(b.work+"/package.json", project)
 				install := func(preset string) *result {
-					return b.run("--policy", preset, "--env", "npm_config_update_notifier=false", "-c",
+					return b.run("--policy", preset, "--policy", "node", "-c",
 						"rm -rf node_modules *lock*; ("+script+") >&2 && node -e 'require(\"@mock/a\")'")
 				}
 				install("npm:registry=" + s.url + "/npm").reachesOnlyWhatItMay().prints("installed\n")

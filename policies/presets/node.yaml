@@ -32,6 +32,8 @@ environment:
     npm_config_prefix: "${cache}/npm-global"
     PNPM_HOME: "${cache}/pnpm"
     pnpm_config_store_dir: "${cache}/pnpm/store"
+    # Otherwise pnpm 12 keeps its locks under one name in /tmp, which only the first workdir could use.
+    XDG_RUNTIME_DIR: "${cache}"
     YARN_CACHE_FOLDER: "${cache}/yarn"
     COREPACK_HOME: "${cache}/corepack"
     BUN_INSTALL: "${cache}/bun"

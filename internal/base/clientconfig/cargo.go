@@ -34,13 +34,13 @@ type cargoRegistry struct {
 	Index string `toml:"index,omitempty"`
 }
 
-// CargoHome returns the caller's own directory for cargo.
-func CargoHome() string {
+// usersCargoHome returns the caller's own directory for cargo.
+func usersCargoHome() string {
 	return cmp.Or(absolute(os.Getenv("CARGO_HOME")), under(os.Getenv("HOME"), ".cargo"))
 }
 
 func (r *reader) cargo() Config {
-	home := CargoHome()
+	home := usersCargoHome()
 	file := under(home, "config") // cargo prefers the older name
 	if r.text(file) == "" {
 		file = under(home, "config.toml")
@@ -92,7 +92,7 @@ func besideCargoHome(path string) string {
 	if path == "" || strings.HasPrefix(path, "/") {
 		return path
 	}
-	return under(CargoHome(), "../"+path)
+	return under(usersCargoHome(), "../"+path)
 }
 
 // setting is never empty, so that it replaces the file of an earlier run.

@@ -235,9 +235,8 @@ func parseURL(text string, mayBeWildcard bool) (filling, error) {
 	if u.Scheme == "http" {
 		port = "80"
 	}
-	f := filling{"": u.String(), ".host": u.Hostname(), ".http_host": "", ".https_host": "",
+	f := filling{"": u.String(), ".host": u.Hostname(),
 		".port": cmp.Or(u.Port(), port), ".path": glob.Escape(strings.TrimSuffix(u.EscapedPath(), "/"))}
-	f["."+u.Scheme+"_host"] = u.Hostname()
 	_, err = Parameter{Type: "port"}.parse(f[".port"])
 	return f, err
 }

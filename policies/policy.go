@@ -128,7 +128,8 @@ type Sockets struct {
 	SSHAgent bool
 }
 
-// Watch says which file denials are recorded. It never widens what is allowed.
+// Watch says which file denials are recorded. Recording less never widens what is
+// allowed. It narrows it where reads then skip the broker, which grants those above the workdir.
 type Watch int
 
 // The values of watch, from the most recorded to the least.

@@ -5,19 +5,25 @@ import (
 	"io"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/internal/base/gitindex"
+	"github.com/sandboxd/sandboxd/internal/base/glob"
 )
 
 // maxWrongIDs is how many contents one file is compared with in vain. A tool can
 // write any id to the index, and must not try passwords against a secret that way.
 const maxWrongIDs = 32
+
+// maxTrackedBytes is the size of the largest file that is compared with the index.
+const maxTrackedBytes = 16 << 20
 
 // trackedFiles remembers the last index that was read, and the comparisons that failed.
 type trackedFiles struct {
@@ -36,12 +42,12 @@ type loadedIndex struct {
 // isTracked reports whether a file holds just what git's index names for it.
 func (r *Rules) isTracked(p string, fd int, stat *unix.Stat_t) bool {
 	c, found := checkoutAround(p)
-	if !found || stat.Size > MaxReviewedBytes {
+	if !found || stat.Size > maxTrackedBytes {
 		return false
 	}
 	// What is committed is harmless only because the tool can ask git for it.
 	index := Resolve(c.gitDir) + "/index"
-	if !r.Decide(Read, index).Allowed || !r.Decide(Read, Resolve(c.commonDir+"/objects")).Allowed {
+	if !r.grantsReading(index) || !r.grantsReading(Resolve(c.commonDir+"/objects")) {
 		return false
 	}
 	t := &r.tracked
@@ -62,6 +68,12 @@ func (r *Rules) isTracked(p string, fd int, stat *unix.Stat_t) bool {
 		}
 	}
 	return false
+}
+
+// grantsReading leaves out what is readable only by looking upwards. That asks
+// isTracked in turn, so a link in the repository could make the two loop.
+func (r *Rules) grantsReading(p string) bool {
+	return r.covering(p).level >= Readable && r.Decide(Read, p).Allowed
 }
 
 func checkoutAround(p string) (checkout, bool) {
@@ -90,18 +102,37 @@ func (t *trackedFiles) load(index string) {
 	if stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return
 	}
-	entries, _ := gitindex.Parse(readUpTo(index, unix.O_NOFOLLOW, gitindex.MaxBytes+1))
-	for _, entry := range entries {
-		name := path.Base(entry.Path)
-		t.byName[name] = append(t.byName[name], entry)
+	for _, part := range []string{index, sharedIndex(parent(index))} {
+		entries, _ := gitindex.Parse(readUpTo(part, unix.O_NOFOLLOW, gitindex.MaxBytes+1))
+		for _, entry := range entries {
+			name := path.Base(entry.Path)
+			t.byName[name] = append(t.byName[name], entry)
+		}
 	}
 }
 
+// sharedIndex returns the file that holds most entries under core.splitIndex, or "".
+// Git touches the one in use whenever it writes the index, and keeps older ones.
+func sharedIndex(gitDir string) string {
+	names, _ := filepath.Glob(glob.Escape(gitDir) + "/sharedindex.*")
+	var newest string
+	var newestTime time.Time
+	for _, name := range names {
+		info, err := os.Lstat(name)
+		if err == nil && info.ModTime().After(newestTime) {
+			newest = name
+			newestTime = info.ModTime()
+		}
+	}
+	return newest
+}
+
 // candidates lists the entries for a path, and then those that the file could
-// have had before its directory was moved.
+// have had before its directory was moved. A split index leaves out the path of
+// an entry that replaces a shared one.
 func (t *trackedFiles) candidates(relative string, size int64, wrong []string) []gitindex.Entry {
 	var exact, moved []gitindex.Entry
-	for _, entry := range t.byName[path.Base(relative)] {
+	for _, entry := range slices.Concat(t.byName[path.Base(relative)], t.byName[path.Base("")]) {
 		if entry.Path == relative {
 			exact = append(exact, entry)
 		} else if int64(entry.Size) == size {
@@ -113,8 +144,8 @@ func (t *trackedFiles) candidates(relative string, size int64, wrong []string) [
 }
 
 func holdsOneOf(fd int, entries []gitindex.Entry) bool {
-	content := readUpTo("/proc/self/fd/"+strconv.Itoa(fd), 0, MaxReviewedBytes+1)
-	if content == nil || len(content) > MaxReviewedBytes {
+	content := readUpTo("/proc/self/fd/"+strconv.Itoa(fd), 0, maxTrackedBytes+1)
+	if content == nil || len(content) > maxTrackedBytes {
 		return false
 	}
 	// Git may have changed the ends of lines on the way out.

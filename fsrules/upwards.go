@@ -28,7 +28,6 @@ type upwards struct {
 	// checkout is the one that the workdir is a subdirectory of, if the policy
 	// grants its repository.
 	checkout   checkout
-	indexes    indexes
 	workspaces func() []workspace
 }
 

@@ -163,6 +163,69 @@ func TestGitInASubdirectory(t *testing.T) {
 	})
 }
 
+func TestGitInASubdirectoryBoundsGuesses(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		top := b.inMonorepo()
+		b.committedRepository(top)
+		pin := b.write(top+"/pin", "40\n")
+		b.use("presets: [git]")
+		const guess = `for n in $(seq %d 40); do
+			git -C ../.. update-index --add --cacheinfo 100644,$(echo $n | git hash-object --stdin),pin
+			cat ../../pin
+		done`
+		b.sh(guess, 9).prints("40\n")
+		b.sh(guess, 8).prints("").blocked("file", "read", pin)
+	})
+}
+
+func TestGitInASubdirectoryWithAnUnusualRepository(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		top := b.inMonorepo()
+		git := b.committedRepository(top)
+		replaced := b.write(top+"/replaced", "one\n")
+		b.hostScript("cd ../..; git add -A; git config splitIndex.maxPercentChange 100; git update-index --split-index; echo two >replaced; git add -A")
+		b.use("presets: [git]")
+		b.reads(top+"/file", replaced)
+		b.cannotRead(b.write(top+"/untracked", "other\n"))
+
+		// Judging the file must not lead back to judging the file.
+		b.hostScript("rm -r %[1]s/objects; mkdir ../../objects; ln -s ../objects %[1]s/objects", git)
+		b.sh("rm %[1]s/objects; ln -s ../file %[1]s/objects; cat ../../file", git).prints("").blocked("file", "read", top+"/file")
+	})
+}
+
+func TestRemovingARepositoryGainsNoOther(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		top := b.inMonorepo()
+		outer := b.committedRepository(top) + "/HEAD"
+		inner := b.work
+		b.committedRepository(inner)
+		b.sh("rm -rf .git").clean() // under a policy that has no use for a repository
+
+		b.use("presets: [git]")
+		var warning string
+		for _, dir := range []string{inner, inner + "/below"} {
+			b.work = b.mkdir(dir)
+			refused := b.run("cat", outer).prints("")
+			refused.blocked("file", "read", outer)
+			warning = strings.Join(refused.Warnings, " ")
+			b.checksRead(outer, "deny")
+		}
+		b.work = b.mkdir(top + "/packages/lib")
+		b.reads(outer)
+
+		_, advice, _ := strings.Cut(warning, `remove "`)
+		mark, _, _ := strings.Cut(advice, `"`)
+		b.work = inner
+		b.sh("! rmdir %s", mark)
+		b.must(os.Remove(mark))
+		b.reads(outer)
+	})
+}
+
 func TestGitInASubdirectoryRunsTheRepositorysHooks(t *testing.T) {
 	t.Parallel()
 	eachUser(t, func(b *box) {

@@ -14,30 +14,75 @@ import (
 	"github.com/sandboxd/sandboxd/internal/base/paths"
 )
 
-// mainGitDir returns the directory of the repository that workdir belongs to, if
-// that lies outside it, and otherwise "".
-func mainGitDir(workdir, home string) string {
-	workdir = fsrules.Resolve(workdir)
-	home = fsrules.Resolve(home)
-	for top := workdir; top != "/"; top = filepath.Dir(top) {
-		isAbove := top != workdir
-		// A repository of dotfiles is not that of every project in the home directory.
-		if isAbove && (paths.Within(home, top) || isOpenToAll(top)) {
-			return ""
-		}
-		var stat unix.Stat_t
-		if unix.Lstat(top+"/.git", &stat) != nil {
-			continue
-		}
-		if stat.Mode&unix.S_IFMT == unix.S_IFREG {
-			return cmp.Or(repositoryOfWorktree(top), repositoryOfSubmodule(top))
-		}
-		if isAbove && stat.Mode&unix.S_IFMT == unix.S_IFDIR && isRepository(top+"/.git") {
-			return top + "/.git"
-		}
+// mainGitDir returns the directory of the repository that the workdir belongs to,
+// if that lies outside it, and otherwise "".
+func (p *Plan) mainGitDir(checkoutMark func(dir string) string) string {
+	workdir := fsrules.Resolve(p.Host.Workdir)
+	top := p.nearestCheckout(workdir)
+	if top == "" {
 		return ""
 	}
+	// A tool must not gain a repository by removing the .git that stood before it.
+	for dir := workdir; dir != top; dir = filepath.Dir(dir) {
+		mark := checkoutMark(dir)
+		if mark != "" {
+			p.Warn("%q had a repository of its own, so the one in %q is not granted; if you removed it yourself, remove %q too", dir, top, mark)
+			return ""
+		}
+	}
+	info, err := os.Lstat(top + "/.git")
+	switch {
+	case err != nil:
+		return ""
+	case info.Mode().IsRegular():
+		return cmp.Or(repositoryOfWorktree(top), repositoryOfSubmodule(top))
+	case top != workdir && info.IsDir() && isRepository(top+"/.git"):
+		return top + "/.git"
+	}
 	return ""
+}
+
+// NestedCheckout returns the top of the workdir's checkout if that lies in
+// another, and otherwise "". A run marks it before the tool starts, whatever the
+// policy, since the next run's policy may grant "${main_git_dir}".
+func (p *Plan) NestedCheckout() string {
+	top := p.nearestCheckout(fsrules.Resolve(p.Host.Workdir))
+	if top == "" || p.checkoutAbove(top) == "" {
+		return ""
+	}
+	return top
+}
+
+// nearestCheckout returns the nearest directory with a .git entry, or "".
+func (p *Plan) nearestCheckout(workdir string) string {
+	if hasDotGit(workdir) {
+		return workdir
+	}
+	return p.checkoutAbove(workdir)
+}
+
+func (p *Plan) checkoutAbove(dir string) string {
+	top := filepath.Dir(dir)
+	for top != "/" && !hasDotGit(top) {
+		top = filepath.Dir(top)
+	}
+	if top == "/" {
+		return ""
+	}
+	home := fsrules.Resolve(p.Host.Home)
+	for dir != top {
+		dir = filepath.Dir(dir)
+		// A repository of dotfiles is not that of every project in the home directory.
+		if paths.Within(home, dir) || isOpenToAll(dir) {
+			return ""
+		}
+	}
+	return top
+}
+
+func hasDotGit(dir string) bool {
+	var stat unix.Stat_t
+	return unix.Lstat(dir+"/.git", &stat) == nil
 }
 
 // isOpenToAll reports whether dir is one such as /tmp, where anyone can plant a .git.

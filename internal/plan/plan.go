@@ -138,6 +138,8 @@ type Places struct {
 	// Cache is called only if the policy mentions "${cache}".
 	Cache func() (string, error)
 	Tmp   fsrules.TmpEntries
+	// CheckoutMark returns the path that says that dir was a NestedCheckout, or "".
+	CheckoutMark func(dir string) string
 }
 
 // Bind fills in the policy's variables. It asks for the cache, and looks for a
@@ -160,7 +162,7 @@ func (p *Plan) Bind(places Places) error {
 	p.Bound = p.Policy.Bind(policies.Places{
 		Workdir:    p.Host.Workdir,
 		Cache:      sync.OnceValue(findCache),
-		MainGitDir: sync.OnceValue(func() string { return mainGitDir(p.Host.Workdir, p.Host.Home) }),
+		MainGitDir: sync.OnceValue(func() string { return p.mainGitDir(places.CheckoutMark) }),
 	})
 	if cacheErr != nil {
 		return fmt.Errorf("make the cache directory: %w", cacheErr)

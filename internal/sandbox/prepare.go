@@ -106,7 +106,14 @@ func (p *Prepared) bind(access access) error {
 	if access == lookOnly {
 		findCache = func() (string, error) { return workspace.CachePath(), nil }
 	}
-	return p.Plan.Bind(plan.Places{State: state, Cache: findCache, Tmp: p.tmp})
+	checkouts := scratch.Checkouts{State: state}
+	nested := p.Plan.NestedCheckout()
+	if nested != "" && access == mayMake {
+		if err := checkouts.Remember(nested); err != nil {
+			return err
+		}
+	}
+	return p.Plan.Bind(plan.Places{State: state, Cache: findCache, Tmp: p.tmp, CheckoutMark: checkouts.Mark})
 }
 
 // prepareCall turns a named tool into a command, under a narrower policy.

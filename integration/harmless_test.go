@@ -94,9 +94,9 @@ func TestSecretsNamesThatGitTracksAreNotHidden(t *testing.T) {
 }
 
 func tracksSecretsNames(b *box, setUp string) {
-	b.hostScript(setUp + `; git config user.name Dev; git config user.email dev@example.com; git config core.safecrlf false
+	b.hostScript(`%s; git config user.name Dev; git config user.email dev@example.com; git config core.safecrlf false
 		mkdir -p test/.ssh app; echo A=1 >.env; echo k >test/.ssh/id_rsa; echo template >app/.env; git add -A; git commit -qm one
-		git checkout -qb side; echo A=2 >.env; git commit -qam two; git checkout -q main; touch .env test/.ssh/id_rsa`)
+		git checkout -qb side; echo A=2 >.env; git commit -qam two; git checkout -q main; touch .env test/.ssh/id_rsa`, setUp)
 	b.use("presets: [protect-secrets]")
 	b.agreesOnReading(".env", true)
 	b.sh(`set -e; git status --porcelain; mv test tests; git add -A; git stash -q; git stash pop -q; git add -A; git commit -qm three

@@ -45,7 +45,7 @@ func (s *Sandbox) passSourceFiles() error {
 // writeIfPrivate writes a file in the private home or the cache. Anywhere else
 // the policy has chosen a directory of the user's, whose own file then applies.
 func (s *Sandbox) writeIfPrivate(path, text string) error {
-	for _, dir := range [...]string{s.dirs.Home, s.tmp.Workspace.CachePath()} {
+	for _, dir := range [...]string{s.dirs.Home, s.tmp.CachePath()} {
 		name, inside := strings.CutPrefix(filepath.Clean(path), dir+"/")
 		if inside {
 			return s.replaceForTool(dir, name, text)

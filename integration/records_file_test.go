@@ -46,8 +46,8 @@ func TestRecordsStayWholeInASharedPipe(t *testing.T) {
 	for _, cmd := range started {
 		b.must(cmd.Wait())
 	}
-	if whole != 2*runs {
-		t.Errorf("%d of %d records are whole", whole, 2*runs)
+	if whole != 3*runs {
+		t.Errorf("%d of %d records are whole", whole, 3*runs)
 	}
 }
 

@@ -15,14 +15,18 @@ import (
 
 type record map[string]any
 
-// records parses JSON Lines, and asserts their types.
+// records parses JSON Lines, and asserts their types. It leaves out activity,
+// whose place among the others depends on how long the run took.
 func (b *box) records(text string, types ...string) (all []record) {
 	b.Helper()
 	var got []string
 	for line := range strings.Lines(text) {
 		var r record
 		b.must(json.Unmarshal([]byte(line), &r))
-		all, got = append(all, r), append(got, fmt.Sprint(r["type"]))
+		if r["type"] != "activity" {
+			all = append(all, r)
+			got = append(got, fmt.Sprint(r["type"]))
+		}
 	}
 	if !slices.Equal(got, types) {
 		b.Fatalf("want records %v, got %s", types, text)
@@ -54,7 +58,9 @@ func TestRecordsHaveTheirFields(t *testing.T) {
 		const script = "exec 2>/dev/null; for i in 1 2 3; do cat ../outside/s; done; mkdir ../outside/d; exit 5"
 		b.gives(b.capture(b.runCommand("--records", file, "--run-id", "call 7", "-c", script)), output{status: 5})
 		all := b.records(b.read(file), "run_start", "violation", "violation", "run_end")
-		for i, r := range all {
+		for i, line := range slices.Collect(strings.Lines(b.read(file))) {
+			var r record
+			b.must(json.Unmarshal([]byte(line), &r))
 			if _, err := time.Parse(time.RFC3339, fmt.Sprint(r["time"])); err != nil || r["v"] != 1.0 || r["run_id"] != "call 7" || r["seq"] != float64(i+1) {
 				b.Errorf("header of %v", r)
 			}
@@ -66,7 +72,7 @@ func TestRecordsHaveTheirFields(t *testing.T) {
 		b.hasFields(map[string]any(all[1]), recordHeader+"decision kind operation target binary pid policies reason fix")
 		b.hasFields(end["usage"], "wall_ms cpu_ms peak_memory_bytes")
 		b.gives(output{stdout: fmt.Sprintln(start["workdir"], start["argv"], end["exit_code"], end["reason"], end["violation_count"], end["repeats"], end["records_complete"])},
-			output{stdout: b.work + " [/bin/sh -c " + script + "] 5 exited 2 map[2:3] true\n"})
+			output{stdout: b.work + " [/bin/sh -c " + script + "] 5 exited 2 map[" + fmt.Sprint(all[1]["seq"]) + ":3] true\n"})
 
 		// A second run appends, and its result agrees with its records.
 		out := b.capture(b.runCommand("--json", "--records", file, "-c", script))
@@ -102,6 +108,9 @@ func TestRecordsArriveOnADescriptorWhileTheToolRuns(t *testing.T) {
 		lines := bufio.NewReader(from)
 		for _, want := range []string{"run_start", "violation"} {
 			line, _ := lines.ReadString('\n')
+			for strings.Contains(line, `"type":"activity"`) {
+				line, _ = lines.ReadString('\n')
+			}
 			b.records(line, want)
 		}
 		stdin.Close()

@@ -52,7 +52,7 @@ func TestReportOfConcurrentRuns(t *testing.T) {
 		}
 	}
 	r := b.recordReport("--by", "target", file)
-	if r.Totals["runs"] != runs || r.Totals["records"] != 3*runs || len(r.Policies) != 1 ||
+	if r.Totals["runs"] != runs || r.Totals["records"]-r.Totals["activities"] != 3*runs || len(r.Policies) != 1 ||
 		len(r.Groups) != 1 || r.Groups[0].Target != secret || r.Groups[0].Count != 3*runs {
 		t.Errorf("got %+v, %+v", r.Totals, r.Groups)
 	}
@@ -68,7 +68,7 @@ func TestReportAfterACrash(t *testing.T) {
 
 	r := b.recordReport(file)
 	if r.Totals["runs"] != 2 || r.Totals["unended_runs"] != 1 || r.Totals["incomplete_runs"] != 0 ||
-		len(r.Skipped) != 1 || r.Skipped[0].Line != 2 || len(r.Groups) != 1 || r.Groups[0].Target != secret {
+		len(r.Skipped) != 1 || r.Skipped[0].Line != 3 || len(r.Groups) != 1 || r.Groups[0].Target != secret {
 		t.Errorf("got %+v", r)
 	}
 	for flag, want := range map[string]string{"--html=false": `/<b>\x1b[2J`, "--html": `/&lt;b&gt;\x1b[2J`} {

@@ -32,6 +32,7 @@ type Spec struct {
 	Argv    []string
 	Call    *Call                   // a named tool, in place of Argv
 	Task    string                  // what the user asked the agent for; shown to the classifier and to approvers
+	Agent   string                  // who runs the command, for the records; no rule reads it
 	Workdir string                  // default: the current directory
 	Dir     string                  // where the command starts, taken from the workdir; it grants nothing
 	Env     []string                // KEY to pass or KEY=VALUE to set, after the policy's
@@ -130,6 +131,7 @@ func (s Spec) config() sandbox.Config {
 		NoFallback:   s.NoFallback,
 		Dedicated:    s.Dedicated,
 		Task:         s.Task,
+		Agent:        s.Agent,
 		Call:         (*sandbox.Call)(s.Call),
 		Beside:       s.Beside.unwrap(),
 		Gated:        s.Mediate != nil,

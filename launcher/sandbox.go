@@ -19,6 +19,8 @@ type Config struct {
 	// Tool narrows the sandbox to what one of the policy's named tools declares.
 	// Each command is then judged as a call of that tool.
 	Tool string
+	// Agent is that of each command that names none.
+	Agent string
 
 	Policy  *policies.Policy
 	Workdir string
@@ -49,6 +51,7 @@ type Command struct {
 	// Env is added to the variables, for this command alone.
 	Env   []string
 	Task  string
+	Agent string
 	RunID string
 	// Timeout takes the place of the policy's limits.timeout.
 	Timeout time.Duration
@@ -87,6 +90,7 @@ func Open(config Config) (*Sandbox, error) {
 	inner, err := sandbox.Open(sandbox.Config{
 		Session:      config.Name,
 		Tool:         config.Tool,
+		Agent:        config.Agent,
 		Policy:       config.Policy,
 		Workdir:      config.Workdir,
 		FixedWorkdir: config.FixedWorkdir,
@@ -121,6 +125,7 @@ func (s *Sandbox) Start(ctx context.Context, command Command) (*Process, error) 
 		Dir:                command.Dir,
 		Env:                command.Env,
 		Task:               command.Task,
+		Agent:              command.Agent,
 		RunID:              command.RunID,
 		Timeout:            command.Timeout,
 		Stdin:              command.Stdin,

@@ -108,7 +108,8 @@ func TestABackgroundViolationBelongsToItsCommand(t *testing.T) {
 	if len(seen) != 1 || seen[0].RunID != first.RunID() || seen[0].Target != "/var/log" {
 		t.Errorf("the next results have %+v", seen)
 	}
-	if lines := strings.Split(log.String(), "\n"); len(lines) != 4 || !strings.Contains(lines[2], `"seq":3,"decision":"deny"`) {
+	_, late, _ := strings.Cut(log.String(), `"type":"run_end"`)
+	if strings.Count(late, `"decision":"deny"`) != 1 || !strings.Contains(log.String(), `/ls","binary"`) {
 		t.Errorf("the records are\n%s", &log)
 	}
 }

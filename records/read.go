@@ -23,6 +23,7 @@ type Record struct {
 	Start     *RunStart
 	Violation *Violation
 	Decision  *Violation // a record of the type "decision", which is not a violation
+	Activity  *Activity
 	Approval  *Approval
 	Reload    *PolicyReload
 	End       *RunEnd
@@ -167,6 +168,8 @@ func decodeAs(recordType string, line []byte) (r Record, err error) {
 		err = json.Unmarshal(line, &r.Violation)
 	case "decision":
 		err = json.Unmarshal(line, &r.Decision)
+	case "activity":
+		err = json.Unmarshal(line, &r.Activity)
 	case "approval":
 		err = json.Unmarshal(line, &r.Approval)
 	case "policy_reload":
@@ -183,6 +186,8 @@ func decodeAs(recordType string, line []byte) (r Record, err error) {
 		r.Header = r.Violation.Header
 	case r.Decision != nil:
 		r.Header = r.Decision.Header
+	case r.Activity != nil:
+		r.Header = r.Activity.Header
 	case r.Approval != nil:
 		r.Header = r.Approval.Header
 	case r.Reload != nil:

@@ -1,5 +1,5 @@
 // Package records defines what a run reports: one JSON object for its start,
-// one for each distinct thing that it blocked, and one for its end.
+// one for each distinct thing that it blocked or did, and one for its end.
 package records
 
 import (
@@ -35,6 +35,12 @@ type Enforcement map[string]Mechanism
 // RunStart is written before the tool's first instruction runs.
 type RunStart struct {
 	Header
+	// User runs sandboxd, on Host. Agent and Task are as the caller gave them.
+	User  string `json:"user,omitempty"`
+	Host  string `json:"host,omitempty"`
+	Agent string `json:"agent,omitempty"`
+	Task  string `json:"task,omitempty"`
+
 	Argv         []string        `json:"argv"`
 	Tool         string          `json:"tool,omitempty"`
 	Workdir      string          `json:"workdir"`
@@ -162,6 +168,8 @@ type RunEnd struct {
 	Repeats map[int]int `json:"repeats"`
 	// RecordsComplete is false when something blocked may have no record.
 	RecordsComplete bool `json:"records_complete"`
+	// ActivityComplete is false when something allowed may have no record.
+	ActivityComplete bool `json:"activity_complete"`
 	// Killed names the first 32 of the processes that outlived the command and
 	// did not finish in the moment they were given. KilledCount counts them all.
 	Killed      []KilledProcess `json:"killed,omitempty"`

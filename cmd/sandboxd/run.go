@@ -114,6 +114,7 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	f.policyFlags.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.spec.Task, "task", "", "the user's task, as `text` for the classifier and approvers")
+	flags.StringVar(&f.spec.Agent, "agent", os.Getenv("SANDBOXD_AGENT"), "the `name` of the agent that asks, for the records; also $SANDBOXD_AGENT")
 	flags.StringVar(&f.spec.Workdir, "workdir", "", "the tool's working `directory` (default: the current one)")
 	flags.StringVar(&f.timeout, "timeout", "", "override limits.timeout with this `duration`, such as 30s")
 	flags.StringVar(&f.memory, "memory", "", "override limits.memory with this `size`, such as 512MiB")

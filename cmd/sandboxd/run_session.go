@@ -43,6 +43,7 @@ func (f *runFlags) callSession(cmd *cobra.Command, argv []string) (session.Outco
 		Dir:        f.spec.Dir,
 		Env:        f.spec.Env,
 		Task:       f.spec.Task,
+		Agent:      f.spec.Agent,
 		RunID:      f.spec.RunID,
 		Records:    f.records,
 		Background: f.background,

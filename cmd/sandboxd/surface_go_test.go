@@ -59,6 +59,7 @@ var promisedTypes = map[string]reflect.Type{
 	"records.Decision":      reflect.TypeFor[records.Decision](),
 	"records.Kind":          reflect.TypeFor[records.Kind](),
 	"records.Violation":     reflect.TypeFor[records.Violation](),
+	"records.Activity":      reflect.TypeFor[records.Activity](),
 	"records.Outcome":       reflect.TypeFor[records.Outcome](),
 	"records.Approval":      reflect.TypeFor[records.Approval](),
 	"records.PolicyReload":  reflect.TypeFor[records.PolicyReload](),

@@ -7,7 +7,7 @@ import (
 	"github.com/sandboxd/sandboxd/records"
 )
 
-// Attempt is what a verdict is about. It is one of the types in this file.
+// Attempt is what a verdict or an activity is about. It is one of the types in this file.
 type Attempt interface{ isAttempt() }
 
 // File is an operation on a file, which may be to run it.

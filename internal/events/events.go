@@ -7,7 +7,7 @@ import (
 	"github.com/sandboxd/sandboxd/records"
 )
 
-// Event is a Verdict, an Approval, a Warning or an Unrecorded.
+// Event is a Verdict, an Activity, a Traffic, an Approval, a Warning or an Unrecorded.
 type Event interface{ isEvent() }
 
 // Sink takes the events of one command. It is called from many goroutines, and
@@ -38,7 +38,7 @@ type Approval struct{ records.Approval }
 // Warning is something that the user should know, and that blocked nothing.
 type Warning struct{ Text string }
 
-// Unrecorded says that something may have been blocked without a Verdict.
+// Unrecorded says that something may have happened without a Verdict or an Activity.
 type Unrecorded struct{}
 
 func (Verdict) isEvent()    {}

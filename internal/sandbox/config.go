@@ -41,6 +41,7 @@ type Config struct {
 	NoFallback   bool
 	Dedicated    bool
 	Task         string
+	Agent        string
 	Session      string
 
 	// Call narrows the sandbox to one named tool, and supplies its command.
@@ -70,6 +71,7 @@ type Command struct {
 	Dir     string
 	Env     []string
 	Task    string
+	Agent   string
 	RunID   string
 	Timeout time.Duration
 

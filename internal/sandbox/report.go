@@ -17,12 +17,17 @@ func (p *Process) handle(event events.Event) {
 	switch e := event.(type) {
 	case events.Verdict:
 		p.report(e)
+	case events.Activity:
+		p.recordActivity(e.Record())
+	case events.Traffic:
+		p.recordActivity(e.Record())
 	case events.Approval:
 		p.recordApproval(e.Approval)
 	case events.Warning:
 		p.warn(e.Text)
 	case events.Unrecorded:
 		p.markIncomplete()
+		p.markActivityIncomplete()
 	}
 }
 
@@ -48,6 +53,18 @@ func (p *Process) explainFailure() {
 	for _, probe := range attached.RefusedProbes() {
 		p.recordViolation(p.sandbox.Plan.Record(probe))
 	}
+}
+
+func (p *Process) recordActivity(a records.Activity) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.journal.Did(a)
+}
+
+func (p *Process) markActivityIncomplete() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.journal.MarkActivityIncomplete()
 }
 
 func (p *Process) recordDecision(v records.Violation) {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -20,6 +21,8 @@ func (p *Process) writeFirstRecord() error {
 		p.markIncomplete()
 	}
 	return p.journal.Start(records.RunStart{
+		Agent:        cmp.Or(p.command.Agent, s.config.Agent),
+		Task:         cmp.Or(p.command.Task, s.config.Task),
 		Argv:         append([]string{}, p.command.Argv...),
 		Tool:         p.call.Tool,
 		Workdir:      s.Plan.Host.Workdir,

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/secrets"
@@ -41,6 +42,8 @@ type exchange struct {
 
 	filtered    bool  // it was judged under a policy with a middleware for it
 	hashedBytes int64 // its part of the gateway's
+
+	unreported atomic.Bool // it has been sent on, and has no record yet
 }
 
 // ServeHTTP judges one request, and forwards or refuses it.
@@ -83,6 +86,8 @@ func (s *Session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	x.record(x.verdict)
+	x.unreported.Store(true)
+	defer x.reportOutcome(noAnswer)
 	x.forward(out)
 }
 
@@ -222,9 +227,12 @@ func (x *exchange) record(v netrules.Verdict) {
 	}
 }
 
-// violation leaves out the query, where tools put their own secrets.
-func (x *exchange) violation(method string, v netrules.Verdict) events.Verdict {
+// attempt leaves out the query, where tools put their own secrets.
+func (x *exchange) attempt(method string, v netrules.Verdict) events.Request {
 	const longestMethod = 32
-	request := events.Request{Method: strings.ToUpper(method[:min(len(method), longestMethod)]), Target: x.address() + v.Path}
-	return events.Verdict{Attempt: request, By: x.link.By, Decision: v.Decision, Policies: v.Policies, Reason: v.Reason, Lacks: v.Lacks}
+	return events.Request{Method: strings.ToUpper(method[:min(len(method), longestMethod)]), Target: x.address() + v.Path}
+}
+
+func (x *exchange) violation(method string, v netrules.Verdict) events.Verdict {
+	return events.Verdict{Attempt: x.attempt(method, v), By: x.link.By, Decision: v.Decision, Policies: v.Policies, Reason: v.Reason, Lacks: v.Lacks}
 }

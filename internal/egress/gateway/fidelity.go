@@ -124,6 +124,7 @@ func (k challengeKeeper) RoundTrip(out *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	x.reportOutcome(response.StatusCode)
 	return x.followRedirects(response)
 }
 

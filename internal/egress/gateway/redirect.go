@@ -103,5 +103,11 @@ func (x *exchange) download(target *url.URL, decision netrules.Decision) (*http.
 	if hop.verdict.Governed != nil && !hop.consult() {
 		return nil, errAnswered
 	}
-	return session.newTransport().RoundTrip(out)
+	hop.unreported.Store(true)
+	defer hop.reportOutcome(noAnswer)
+	response, err := session.newTransport().RoundTrip(out)
+	if err == nil {
+		hop.reportOutcome(response.StatusCode)
+	}
+	return response, err
 }

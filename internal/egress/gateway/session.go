@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sandboxd/sandboxd/internal/egress/relay"
 	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/secrets"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
@@ -63,6 +64,8 @@ type Link struct {
 	// Proxy is set if those connections lead to a proxy that forwards requests.
 	Proxy  *url.URL
 	Events events.Sink
+	// Traffic counts what passes on Tool.
+	Traffic *relay.Traffic
 }
 
 // Session serves one link.
@@ -120,7 +123,7 @@ func (s *Session) Serve(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, s.close)
-	s.stream = newStream(lingering{s.link.Tool})
+	s.stream = newStream(counted{lingering{s.link.Tool}, s.link.Traffic})
 	if s.serverSpeaksFirst() {
 		s.refuseUnreadable("The connection must be read as HTTP, and its server spoke first, as only other protocols do")
 		return

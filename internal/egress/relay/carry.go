@@ -24,7 +24,7 @@ const (
 // Carry copies both ways until both have ended, and closes both connections.
 // It calls sent once all that the tool wrote has been passed on, and deny if
 // the tool opens TLS for another host.
-func Carry(tool, upstream *net.TCPConn, allowed netrules.Decision, deny func(netrules.Decision), sent func()) {
+func Carry(tool, upstream *net.TCPConn, traffic *Traffic, allowed netrules.Decision, deny func(netrules.Decision), sent func()) {
 	defer tool.Close()
 	defer upstream.Close()
 	abort := func() {
@@ -35,7 +35,7 @@ func Carry(tool, upstream *net.TCPConn, allowed netrules.Decision, deny func(net
 	received := make(chan struct{})
 	go func() {
 		defer close(received)
-		if err := copyStream(tool, upstream); err != nil {
+		if err := copyStream(tool, upstream, &traffic.Received); err != nil {
 			abort() // a broken stream must not look like a complete one
 		}
 		_ = tool.CloseWrite()
@@ -45,13 +45,15 @@ func Carry(tool, upstream *net.TCPConn, allowed netrules.Decision, deny func(net
 	if allowed.ReadsServerName() {
 		if d := checkOpening(io.LimitReader(&start, maxHelloBytes), allowed); !d.Allowed {
 			deny(d)
+			start.total -= start.held.Len()
 			start.held.Reset()
 			abort()
 		}
 	}
+	traffic.Sent.Add(int64(start.total))
 	_, err := start.held.WriteTo(upstream)
 	if err == nil {
-		err = copyStream(upstream, tool)
+		err = copyStream(upstream, tool, &traffic.Sent)
 	}
 	// If it is the server that broke off, that shows in the other direction,
 	// after any reply that it sent first.

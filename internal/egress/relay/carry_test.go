@@ -38,7 +38,7 @@ func carried(t *testing.T, endpoint string) (tool, server *net.TCPConn, denials 
 	tool, inner := connected(t)
 	outer, server := connected(t)
 	denials = make(chan netrules.Decision, 1)
-	go Carry(inner, outer, allow(t, endpoint, "a.test"), func(d netrules.Decision) { denials <- d }, func() {})
+	go Carry(inner, outer, new(Traffic), allow(t, endpoint, "a.test"), func(d netrules.Decision) { denials <- d }, func() {})
 	return tool, server, denials
 }
 

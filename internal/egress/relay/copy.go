@@ -16,18 +16,23 @@ const (
 
 var splicing atomic.Int32
 
+// Traffic counts the bytes that the tool has sent and received on a connection.
+type Traffic struct{ Sent, Received atomic.Int64 }
+
 // copyStream is io.Copy, but spends a pipe only on a few large transfers.
-func copyStream(to, from *net.TCPConn) error {
+func copyStream(to, from *net.TCPConn, copied *atomic.Int64) error {
 	buffer := make([]byte, 16<<10)
 	// The wrappers hide the methods by which io.CopyBuffer would splice.
 	plain := struct{ io.Writer }{to}
 	for {
 		n, err := io.CopyBuffer(plain, io.LimitReader(from, bulkBytes), buffer)
+		copied.Add(n)
 		if err != nil || n < bulkBytes {
 			return err
 		}
 		if splicing.Add(1) <= maxSplicing {
-			_, err = io.Copy(to, from)
+			n, err = io.Copy(to, from)
+			copied.Add(n)
 			splicing.Add(-1)
 			return err
 		}

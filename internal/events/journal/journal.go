@@ -2,6 +2,7 @@
 package journal
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"io"
@@ -51,6 +52,9 @@ type Journal struct {
 	used                     map[records.Kind]tally
 	approvals                []records.Approval
 	approvalBytes, decisions int
+	activities               activities
+	trail                    func(lines []byte)
+	writing                  bool // run_start is out, or for a sequel run_end
 	incomplete               bool
 	ended                    bool
 }
@@ -64,6 +68,33 @@ func New(runID string, out io.Writer, onError func(error)) *Journal {
 // SetSession names the session in every record. Call it before any.
 func (j *Journal) SetSession(name string) { j.session = name }
 
+// SetTrail has every record passed to trail as well, in whole lines, whether or
+// not there is an output. trail must not wait. Call it before Start.
+func (j *Journal) SetTrail(trail func(lines []byte)) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.trail = trail
+}
+
+// keep passes records to the trail.
+func (j *Journal) keep(lines []byte) {
+	if j.trail != nil && j.writing {
+		j.trail(lines)
+	}
+}
+
+// emit passes a record to the trail, and queues it for the output if there is room.
+func (j *Journal) emit(data []byte) {
+	j.keep(data)
+	// Half of the queue is more than violations can fill.
+	switch {
+	case len(j.queue) >= queueLength/2:
+		j.incomplete = true
+	case j.queue != nil:
+		j.queue <- &data
+	}
+}
+
 func (j *Journal) header(recordType string) records.Header {
 	j.seq++
 	return records.Header{V: 1, Type: recordType, Time: time.Now().UTC(), RunID: j.runID, Session: j.session, Seq: j.seq}
@@ -74,10 +105,21 @@ func (j *Journal) Start(start records.RunStart) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	start.Header = j.header("run_start")
+	j.writing = j.out != nil || j.trail != nil
+	if !j.writing {
+		return nil
+	}
+	start.User = callerName()
+	start.Host = hostName()
+	j.redactStart(&start)
+	// The policy would be most of each run's history. Its digest stays.
+	brief := start
+	brief.Policy = nil
+	j.keep(line(brief))
 	if j.out == nil {
 		return nil
 	}
-	j.redactStart(&start)
+	start.Policy = j.secrets.RedactJSON(start.Policy)
 	if err := j.write(line(start)); err != nil {
 		j.out, j.incomplete = nil, true
 		return err
@@ -111,6 +153,7 @@ func (j *Journal) Add(v records.Violation) (record records.Violation, fresh bool
 	}
 	data := line(v)
 	j.used[v.Kind] = tally{used.records + 1, used.bytes + len(data)}
+	j.keep(data)
 	if j.queue != nil {
 		j.queue <- &data
 	}
@@ -120,15 +163,8 @@ func (j *Journal) Add(v records.Violation) (record records.Violation, fresh bool
 	return v, true
 }
 
-// takes reports whether there is room for a record that is no violation. Half
-// of the queue is more than violations can fill.
-func (j *Journal) takes() bool {
-	if len(j.queue) >= queueLength/2 {
-		j.incomplete = true
-		return false
-	}
-	return j.queue != nil && !j.ended
-}
+// takes reports whether a record that is no violation has anywhere to go.
+func (j *Journal) takes() bool { return j.writing && !j.ended }
 
 // Reloaded records a change of policy.
 func (j *Journal) Reloaded(reload records.PolicyReload) {
@@ -137,7 +173,7 @@ func (j *Journal) Reloaded(reload records.PolicyReload) {
 	if j.takes() {
 		j.redactReload(&reload)
 		reload.Header = j.header("policy_reload")
-		j.queue <- new(line(reload))
+		j.emit(line(reload))
 	}
 }
 
@@ -150,7 +186,7 @@ func (j *Journal) Decided(v records.Violation) {
 	} else if j.takes() {
 		j.redactViolation(&v)
 		v.Header = j.header("decision")
-		j.queue <- new(line(v))
+		j.emit(line(v))
 	}
 }
 
@@ -167,7 +203,7 @@ func (j *Journal) Approval(a records.Approval) (record records.Approval, fresh b
 		j.approvals = append(j.approvals, a)
 	}
 	if j.takes() {
-		j.queue <- new(line(a))
+		j.emit(line(a))
 	}
 	return a, true
 }
@@ -197,6 +233,8 @@ func (j *Journal) MarkIncomplete() {
 func (j *Journal) End(end *records.RunEnd) ([]records.Violation, error) {
 	j.mu.Lock()
 	j.ended = true
+	j.finishActivities()
+	end.ActivityComplete = !j.activities.incomplete
 	j.redactEnd(end)
 	end.Header, end.ViolationCount, end.RecordsComplete = j.header("run_end"), len(j.violations), !j.incomplete
 	end.Repeats = map[int]int{}
@@ -207,6 +245,7 @@ func (j *Journal) End(end *records.RunEnd) ([]records.Violation, error) {
 			end.Repeats[v.Seq] = v.Count
 		}
 	}
+	j.keep(line(*end))
 	var err error
 	if j.queue != nil {
 		close(j.queue)
@@ -216,20 +255,23 @@ func (j *Journal) End(end *records.RunEnd) ([]records.Violation, error) {
 		err = j.write(line(*end))
 	}
 	end.RecordsComplete = end.RecordsComplete && err == nil
+	end.ActivityComplete = end.ActivityComplete && err == nil
 	return violations, err
 }
 
 func (j *Journal) drain() error {
-	for data := range j.queue {
-		if err := j.write(*data); err != nil {
-			j.onError(err)
-			return err
+	for lines := range j.queue {
+		for data := range bytes.Lines(*lines) {
+			if err := j.write(data); err != nil {
+				j.onError(err)
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func line[R records.RunStart | records.Violation | records.PolicyReload | records.Approval | records.RunEnd](record R) []byte {
+func line[R records.RunStart | records.Violation | records.Activity | records.PolicyReload | records.Approval | records.RunEnd](record R) []byte {
 	data, _ := json.Marshal(record) // these types always encode
 	return append(data, '\n')
 }

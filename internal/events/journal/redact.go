@@ -25,10 +25,13 @@ func (j *Journal) redact(texts ...*string) {
 	}
 }
 
+// redactStart leaves the policy, which only the output gets.
 func (j *Journal) redactStart(start *records.RunStart) {
-	j.redact(&start.Tool, &start.Workdir, &start.Cwd)
+	const maxAgentBytes, maxTaskBytes = 256, 4 << 10
+	j.redact(&start.Tool, &start.Workdir, &start.Cwd, &start.Agent, &start.Task)
+	start.Agent = cut(start.Agent, maxAgentBytes)
+	start.Task = cut(start.Task, maxTaskBytes)
 	start.Argv = j.secrets.RedactArgv(start.Argv)
-	start.Policy = j.secrets.RedactJSON(start.Policy)
 	start.Warnings = j.secrets.RedactAll(start.Warnings)
 }
 

@@ -1,7 +1,7 @@
 package journal
 
 // A command of a lasting sandbox can leave processes running after its last
-// record. What they are refused goes in a sequel, under the same run id.
+// record. What they do, and are refused, goes in a sequel, under the same run id.
 
 // Sequel returns the journal for what follows End, which must be the next call
 // on j. It writes nothing until Follow.
@@ -11,6 +11,9 @@ func (j *Journal) Sequel() *Journal {
 	sequel := New(j.runID, j.out, j.onError)
 	sequel.session = j.session
 	sequel.secrets = j.secrets
+	sequel.trail = j.trail
+	// What is held must be numbered first.
+	j.finishActivities()
 	sequel.seq = j.seq + 1 // run_end takes one
 	return sequel
 }
@@ -20,22 +23,24 @@ func (j *Journal) Sequel() *Journal {
 func (j *Journal) Follow() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.out == nil {
-		return
+	j.writing = j.out != nil || j.trail != nil
+	if j.out != nil {
+		j.queue = make(chan *[]byte, queueLength)
+		j.drained = make(chan error, 1)
+		go func() { j.drained <- j.drain() }()
 	}
-	j.queue = make(chan *[]byte, queueLength)
-	j.drained = make(chan error, 1)
 	for _, v := range j.violations {
 		v.Count = 0 // only a result has it
-		j.queue <- new(line(v))
+		j.emit(line(v))
 	}
-	go func() { j.drained <- j.drain() }()
+	j.scheduleActivities()
 }
 
 // Close ends a sequel, once all of it is written.
 func (j *Journal) Close() {
 	j.mu.Lock()
 	j.ended = true
+	j.finishActivities()
 	j.mu.Unlock()
 	if j.queue != nil {
 		close(j.queue)

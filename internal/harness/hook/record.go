@@ -29,6 +29,7 @@ func (j *judge) record() (string, error) {
 	log := journal.New(strings.ToLower(rand.Text()[:16]), &out, func(error) {}) // a buffer takes every write
 	log.SetSession(j.sessionName(j.event))
 	err = log.Start(records.RunStart{Argv: []string{j.harness.name, j.event.Tool}, Workdir: j.Workdir,
+		Agent:  agentOf(j.sessionName(j.event)),
 		Policy: policy, PolicySHA256: hex.EncodeToString(sum[:]), Warnings: []string{}, Enforcement: records.Enforcement{}})
 	if err != nil {
 		return "", err

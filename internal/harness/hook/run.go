@@ -67,6 +67,7 @@ func (c Config) commandFor(call Call) (session.Command, error) {
 		Streams:  session.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, OnApproval: announce},
 		Argv:     []string{bash, "-c", "--", call.Command},
 		Dir:      dir,
+		Agent:    agentOf(call.Session),
 		Records:  c.Records,
 		Terminal: isTerminal(os.Stdin) && isTerminal(os.Stdout),
 		// A server that the harness runs in the background may never end, and so never report.

@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -26,6 +28,12 @@ func (c Config) sessionName(e event) string {
 		return fmt.Sprintf("%s-%x", c.Harness, sum[:16])
 	}
 	return name
+}
+
+// agentOf names a session's runs in their records: by its harness, unless the user has a name for it.
+func agentOf(sessionName string) string {
+	harness, _, _ := strings.Cut(sessionName, "-")
+	return cmp.Or(os.Getenv("SANDBOXD_AGENT"), harness)
 }
 
 // policyDigestOf names the file that says which policy a session has.

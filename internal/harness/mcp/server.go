@@ -40,6 +40,7 @@ func Serve(ctx context.Context, spec launcher.Spec, stdio Stdio) error {
 		if r.ctx == nil {
 			return // no notification or response needs anything of us
 		}
+		tools.noteClient(r)
 		if refusal := checkRevision(r); refusal != nil {
 			c.answer(r, refusal)
 		} else if r.Method == jsonrpc.ToolsCall {

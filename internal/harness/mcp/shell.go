@@ -114,6 +114,7 @@ func (t *toolbox) shellCommand(j *job) launcher.Command {
 	command := launcher.Command{
 		Args:       encode(j.args),
 		Task:       t.spec.Task,
+		Agent:      t.agent(),
 		RunID:      t.nextRunID(),
 		Timeout:    seconds(j.args.Timeout),
 		OnApproval: t.watchApprovals(j.caller.Load),

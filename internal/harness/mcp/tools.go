@@ -45,6 +45,8 @@ type toolbox struct {
 	log    func(string)
 	warned sync.Map
 	runs   atomic.Int64
+
+	clientName atomic.Pointer[string]
 }
 
 func newToolbox(spec launcher.Spec, log func(string)) (*toolbox, error) {
@@ -189,6 +191,7 @@ func (t *toolbox) newExcerpts(p *progress) (stdout, stderr *excerpt) {
 // run gives a call a sandbox of its own.
 func (t *toolbox) run(ctx context.Context, spec launcher.Spec, p *progress) *launcher.Result {
 	spec.RunID = t.nextRunID()
+	spec.Agent = t.agent()
 	spec.OnWarning = nil
 	spec.OnApproval = t.watchApprovals(func() *progress { return p })
 	result, _ := launcher.Run(ctx, spec) // the result holds the error

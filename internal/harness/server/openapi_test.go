@@ -46,11 +46,11 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 		"RunRequest": fieldsOf[runRequest](), "CallRequest": fieldsOf[callRequest](), "CheckRequest": fieldsOf[checkRequest](),
 		"DecisionRequest": fieldsOf[decisionRequest](), "Result": resultFields(t), "Answer": fieldsOf[launcher.Answer](),
 		"Approval": fieldsOf[approvals.Entry](), "Health": fieldsOf[poolState](), "Error": fieldsOf[refusal](),
-		"SessionRequest": fieldsOf[target](), "Session": fieldsOf[sessionState](), "Command": fieldsOf[commandState](),
+		"SessionRequest": fieldsOf[sessionRequest](), "Session": fieldsOf[sessionState](), "Command": fieldsOf[commandState](),
 		"Output": fieldsOf[outputPart](), "InputRequest": fieldsOf[inputRequest](), "TerminalSize": fieldsOf[terminalSize](),
 		"SignalRequest": fieldsOf[signalRequest](), "FileWritten": fieldsOf[fileWritten](),
 		"RunStart": fieldsOf[records.RunStart](), "Violation": fieldsOf[records.Violation](),
-		"ApprovalRecord": fieldsOf[records.Approval](), "RunEnd": fieldsOf[records.RunEnd](),
+		"ApprovalRecord": fieldsOf[records.Approval](), "RunEnd": fieldsOf[records.RunEnd](), "Activity": fieldsOf[records.Activity](),
 	} {
 		sameSet(t, name, slices.Collect(maps.Keys(schemas[name].Properties)), fields)
 	}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"io"
@@ -31,11 +32,18 @@ type target struct {
 // options are what runs and calls have in common.
 type options struct {
 	target
+	Agent       string `json:"agent"`
 	RunID       string `json:"run_id"`
 	Stdin       string `json:"stdin"`
 	StdinBase64 string `json:"stdin_base64"`
 	Timeout     string `json:"timeout"`
 	Stream      bool   `json:"stream"`
+}
+
+// sessionRequest starts a session.
+type sessionRequest struct {
+	target
+	Agent string `json:"agent"`
 }
 
 // order is a request that starts a sandbox.
@@ -183,7 +191,7 @@ func (s *Server) locate(t target) (spec launcher.Spec, err error) {
 	if err := t.checkSizes(); err != nil {
 		return spec, err
 	}
-	spec = launcher.Spec{Task: t.Task, FixedWorkdir: true, Hosts: s.config.Hosts, CgroupParent: s.config.CgroupParent, NoFallback: s.config.NoFallback}
+	spec = launcher.Spec{Task: t.Task, Agent: t.Policy, FixedWorkdir: true, Hosts: s.config.Hosts, CgroupParent: s.config.CgroupParent, NoFallback: s.config.NoFallback}
 	spec.Policy, err = s.policies.get(t.Policy)
 	if err != nil {
 		return spec, err
@@ -205,6 +213,7 @@ func (s *Server) specOf(request order, joined *session) (spec launcher.Spec, err
 	if err != nil {
 		return spec, err
 	}
+	spec.Agent = cmp.Or(o.Agent, spec.Agent)
 	spec.Stdin, err = o.input()
 	if err != nil {
 		return spec, err

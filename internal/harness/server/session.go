@@ -56,6 +56,7 @@ func (all *sessions) open(policyName string, spec launcher.Spec) (*session, erro
 	}
 	s.sandbox, err = launcher.Open(launcher.Config{
 		Name:         s.id,
+		Agent:        spec.Agent,
 		Policy:       spec.Policy,
 		Workdir:      spec.Workdir,
 		FixedWorkdir: spec.FixedWorkdir,

@@ -33,14 +33,15 @@ func (s *session) state() sessionState {
 func (s *Server) openSession(w http.ResponseWriter, r *http.Request) error {
 	var opened *session
 	err := s.inTurn(r, func(context.Context) error {
-		request, err := decode[target](w, r)
+		request, err := decode[sessionRequest](w, r)
 		if err != nil {
 			return err
 		}
-		spec, err := s.locate(request)
+		spec, err := s.locate(request.target)
 		if err != nil {
 			return err
 		}
+		spec.Agent = cmp.Or(request.Agent, spec.Agent)
 		spec.Records = s.records()
 		opened, err = s.sessions.open(request.Policy, spec)
 		return err

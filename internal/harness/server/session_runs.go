@@ -22,6 +22,7 @@ func commandOf(request runRequest, spec launcher.Spec) launcher.Command {
 		Dir:                spec.Dir,
 		Env:                spec.Env,
 		Task:               spec.Task,
+		Agent:              spec.Agent,
 		RunID:              spec.RunID,
 		Timeout:            spec.Policy.Limits.Timeout,
 		Stdin:              spec.Stdin,

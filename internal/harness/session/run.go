@@ -22,6 +22,7 @@ type Command struct {
 	Dir                string
 	Env                []string
 	Task               string
+	Agent              string
 	RunID              string
 	Timeout            time.Duration
 	DefaultOutputLimit int64
@@ -112,6 +113,7 @@ func (c Command) request(settings Settings) (*request, error) {
 		Dir:         exact(c.Dir),
 		Env:         convert[exact](c.variables()),
 		Task:        exact(c.Task),
+		Agent:       exact(c.Agent),
 		Timeout:     c.Timeout,
 		OutputLimit: c.DefaultOutputLimit,
 		Background:  c.Background,

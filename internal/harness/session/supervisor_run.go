@@ -77,6 +77,7 @@ func (c *call) command() launcher.Command {
 		Dir:        string(asked.Dir),
 		Env:        convert[string](asked.Env),
 		Task:       string(asked.Task),
+		Agent:      string(asked.Agent),
 		RunID:      string(c.RunID),
 		Timeout:    asked.Timeout,
 		Terminal:   c.Terminal,

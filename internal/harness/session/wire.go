@@ -78,6 +78,7 @@ type request struct {
 type wireCommand struct {
 	Argv, Env         []exact
 	Script, Dir, Task exact
+	Agent             exact `json:",omitempty"`
 	RecordsPath       exact
 	Timeout           time.Duration
 	OutputLimit       int64

@@ -101,6 +101,7 @@ func (a *Attached) close() {
 	defer stop()
 	a.Drain(flushing)
 	a.cancel()
+	a.sockets.ReportTraffic()
 
 	// A call can be stuck on a dead file server. Its descriptors then stay open
 	// until it returns, since closing them could point it at someone else's.

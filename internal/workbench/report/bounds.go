@@ -9,6 +9,10 @@ const (
 
 	maxGroups        = 10_000
 	maxGroupBytes    = 6 << 20
+	maxDeeds         = 5000 // of each kind
+	maxDeedBytes     = 1 << 20
+	maxEarlyRuns     = 10_000
+	maxEarlyBytes    = 8 << 20
 	maxOpenRuns      = 10_000
 	maxEndedRuns     = 10_000 // that are not listed, and as many again for a while
 	maxMembers       = 500_000
@@ -20,7 +24,8 @@ const (
 	maxPolicyBytes   = 4 << 20
 	maxSkipped       = 100
 	// maxRepeats keeps a damaged count from overflowing a sum.
-	maxRepeats = 1 << 36
+	maxRepeats      = 1 << 36
+	maxTrafficBytes = 1 << 46
 )
 
 // budget is the room that a list has left.

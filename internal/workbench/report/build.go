@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -20,24 +21,30 @@ type builder struct {
 	pending  map[[2]string]*approval // by run and id
 	policies map[string]*policy
 	members  int
+	deeds    map[records.Kind]*deeds
+
+	since     time.Time
+	early     map[string]*earlyRun
+	earlyRoom budget
 
 	groupRoom, approvalRoom, policyRoom, plainRunRoom, notedRunRoom budget
 }
 
 // Build reads the files in order, "-" being standard input, and groups their
-// violations and decisions by some of run, tool, binary, target and decision.
-// A nil by stands for all but binary.
-func Build(files, by []string) (*Report, error) {
+// violations and decisions by some of run, agent, tool, binary, target and decision.
+// A nil by stands for all but agent and binary. Records before since are left out.
+func Build(files, by []string, since time.Time) (*Report, error) {
 	b, err := newBuilder(by)
 	if err != nil {
 		return nil, err
 	}
+	b.since = since
 	for _, name := range files {
 		if err := b.readFile(name); err != nil {
 			return nil, fmt.Errorf("read records: %w", err)
 		}
 	}
-	if b.Totals.Records == 0 {
+	if b.Totals.Records+b.Totals.EarlierRecords == 0 {
 		return nil, b.noRecords(files)
 	}
 	return b.finish(), nil
@@ -57,7 +64,7 @@ func (b *builder) noRecords(files []string) error {
 }
 
 func newBuilder(by []string) (*builder, error) {
-	const hint = "hint: use some of run, tool, binary, target and decision"
+	const hint = "hint: use some of run, agent, tool, binary, target and decision"
 	if by == nil {
 		by = []string{"run", "tool", "target", "decision"}
 	}
@@ -67,16 +74,18 @@ func newBuilder(by []string) (*builder, error) {
 	b := &builder{
 		Report: Report{Groups: []*group{}, Approvals: []*approval{}, Runs: []*run{}, Policies: []*policy{}, Skipped: []skipped{}},
 		groups: map[key]int32{}, open: map[string]*run{}, pending: map[[2]string]*approval{}, policies: map[string]*policy{},
-		ended: newEndedRuns(),
+		ended: newEndedRuns(), early: map[string]*earlyRun{},
 
+		earlyRoom:    budget{maxEarlyRuns, maxEarlyBytes},
 		groupRoom:    budget{maxGroups, maxGroupBytes},
 		approvalRoom: budget{maxApprovals, maxApprovalBytes},
 		policyRoom:   budget{maxPolicies, maxPolicyBytes},
 		plainRunRoom: budget{items: maxListedRuns},
 		notedRunRoom: budget{items: maxListedRuns},
 	}
+	b.deeds = b.newDeeds()
 	for _, name := range by {
-		if !slices.Contains([]string{"run", "tool", "binary", "target", "decision"}, name) {
+		if !slices.Contains([]string{"run", "agent", "tool", "binary", "target", "decision"}, name) {
 			return nil, fmt.Errorf("--by: unknown key %q\n%s", name, hint)
 		}
 		if !slices.Contains(b.By, name) {
@@ -116,9 +125,14 @@ func (b *builder) read(name string, in io.Reader) error {
 }
 
 func (b *builder) add(record records.Record) {
-	b.Totals.Records++
 	record.RunID = clip(record.RunID, maxNameBytes)
 	record.Session = clip(record.Session, maxNameBytes)
+	if record.Time.Before(b.since) {
+		b.passOver(record)
+		return
+	}
+	b.Totals.Records++
+	b.resume(record)
 	switch {
 	case record.Start != nil:
 		b.start(record.Header, record.Start)
@@ -134,6 +148,8 @@ func (b *builder) add(record records.Record) {
 	case record.Decision != nil:
 		b.Totals.Decisions++
 		b.count(b.ownerOf(record.Header), record.Decision, false)
+	case record.Activity != nil:
+		b.addActivity(b.ownerOf(record.Header), record.Activity)
 	case record.Approval != nil:
 		b.addApproval(b.ownerOf(record.Header), record.Approval)
 	case record.Reload != nil:
@@ -150,6 +166,8 @@ func (b *builder) keyOf(r *run, v *records.Violation) (k key) {
 		switch name {
 		case "run":
 			k.Run = r.ID
+		case "agent":
+			k.Agent = r.Agent
 		case "tool":
 			k.Tool = toolOf(r, v)
 		case "binary":
@@ -194,7 +212,7 @@ func (b *builder) groupOf(k key, v *records.Violation) int32 {
 		}
 		g.Policies, listBytes = clipList(v.Policies)
 	}
-	if !b.groupRoom.take(listBytes + len(k.Run) + len(k.Tool) + len(k.Binary) + len(k.Kind) + len(k.Operation) + len(k.Target) + len(k.Decision) + len(g.Reason) + len(g.Fix)) {
+	if !b.groupRoom.take(listBytes + k.size() + len(g.Reason) + len(g.Fix)) {
 		b.Totals.FoldedRecords++
 		g = group{key: key{Folded: true}}
 		// Only the known decisions stay apart, or these groups would have no bound.
@@ -272,6 +290,9 @@ func (b *builder) finish() *Report {
 	slices.SortStableFunc(b.Groups, func(x, y *group) int {
 		return cmp.Or(cmp.Compare(rank(x), rank(y)), cmp.Compare(y.Count, x.Count))
 	})
+	for _, ofKind := range b.deeds {
+		sortDeeds(*ofKind.list)
+	}
 	b.Notes = b.Totals.notes()
 	return &b.Report
 }

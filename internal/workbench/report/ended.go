@@ -24,7 +24,7 @@ func (e *endedRuns) keep(r *run, isListed bool) {
 		e.older = e.recent
 		e.recent = map[string]*run{}
 	}
-	e.recent[r.ID] = &run{ID: r.ID, Session: r.Session, Tool: r.Tool, ExitCode: r.ExitCode}
+	e.recent[r.ID] = &run{ID: r.ID, Session: r.Session, Agent: r.Agent, Tool: r.Tool, ExitCode: r.ExitCode}
 }
 
 // find returns nil unless the record is of a command that has returned.

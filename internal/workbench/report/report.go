@@ -16,27 +16,34 @@ import (
 
 // Report is what the files held. Its lists are bounded; its totals are not.
 type Report struct {
-	By        []string    `json:"by"`
-	Totals    totals      `json:"totals"`
-	Notes     []string    `json:"notes"`
-	Groups    []*group    `json:"groups"`
-	Approvals []*approval `json:"approvals"`
-	Runs      []*run      `json:"runs"`
-	Policies  []*policy   `json:"policies"`
-	Skipped   []skipped   `json:"skipped"`
+	By          []string    `json:"by"`
+	Totals      totals      `json:"totals"`
+	Notes       []string    `json:"notes"`
+	Groups      []*group    `json:"groups"`
+	Programs    []*deed     `json:"programs"`
+	Connections []*deed     `json:"connections"`
+	Requests    []*deed     `json:"requests"`
+	Changes     []*deed     `json:"changes"`
+	Approvals   []*approval `json:"approvals"`
+	Runs        []*run      `json:"runs"`
+	Policies    []*policy   `json:"policies"`
+	Skipped     []skipped   `json:"skipped"`
 }
 
 type totals struct {
-	Records        int `json:"records"`
-	Runs           int `json:"runs"`
-	Violations     int `json:"violations"`  // records
-	Occurrences    int `json:"occurrences"` // of violations, with their repeats
-	Decisions      int `json:"decisions"`
-	Approvals      int `json:"approval_outcomes"`
-	UnendedRuns    int `json:"unended_runs"`
-	IncompleteRuns int `json:"incomplete_runs"`
-	SkippedLines   int `json:"skipped_lines"`
-	UnknownRecords int `json:"unknown_records"`
+	Records          int `json:"records"`
+	Runs             int `json:"runs"`
+	Violations       int `json:"violations"`  // records
+	Occurrences      int `json:"occurrences"` // of violations, with their repeats
+	Decisions        int `json:"decisions"`
+	Approvals        int `json:"approval_outcomes"`
+	Activities       int `json:"activities"` // records
+	UnendedRuns      int `json:"unended_runs"`
+	IncompleteRuns   int `json:"incomplete_runs"`
+	IncompleteTrails int `json:"incomplete_trails"`
+	EarlierRecords   int `json:"earlier_records"` // than --since
+	SkippedLines     int `json:"skipped_lines"`
+	UnknownRecords   int `json:"unknown_records"`
 
 	// What the bounds cost.
 	FoldedRecords     int `json:"folded_records"`
@@ -50,6 +57,7 @@ type totals struct {
 // key holds the fields that --by names; the others are empty.
 type key struct {
 	Run       string `json:"run_id,omitempty"`
+	Agent     string `json:"agent,omitempty"`
 	Tool      string `json:"tool,omitempty"`
 	Binary    string `json:"binary,omitempty"`
 	Kind      string `json:"kind,omitempty"`
@@ -57,6 +65,10 @@ type key struct {
 	Target    string `json:"target,omitempty"`
 	Decision  string `json:"decision,omitempty"`
 	Folded    bool   `json:"folded,omitempty"`
+}
+
+func (k key) size() int {
+	return len(k.Run) + len(k.Agent) + len(k.Tool) + len(k.Binary) + len(k.Kind) + len(k.Operation) + len(k.Target) + len(k.Decision)
 }
 
 type group struct {
@@ -73,6 +85,10 @@ type run struct {
 	ID         string    `json:"run_id"`
 	Session    string    `json:"session,omitempty"`
 	Time       time.Time `json:"time"`
+	User       string    `json:"user,omitempty"`
+	Host       string    `json:"host,omitempty"`
+	Agent      string    `json:"agent,omitempty"`
+	Task       string    `json:"task,omitempty"`
 	Tool       string    `json:"tool,omitempty"`
 	Command    string    `json:"command"`
 	Policies   []string  `json:"policy_sha256"`
@@ -87,6 +103,8 @@ type run struct {
 	started    bool
 	incomplete bool
 	members    []member
+	// earlierViolations came before --since, and run_end counts them too.
+	earlierViolations int
 }
 
 // member lets run_end, which names a record by its seq, find the record's group.
@@ -133,6 +151,7 @@ func (t totals) notes() []string {
 	}{
 		{t.UnendedRuns, "run", "never ended (still running, or killed); repeats are missing"},
 		{t.IncompleteRuns, "run", "with incomplete records; more may have been blocked"},
+		{t.IncompleteTrails, "run", "with an incomplete trail; more may have been done than is listed"},
 		{t.SkippedLines, "line", "skipped"},
 		{t.UnknownRecords, "record", "of a type that this release does not know"},
 		{t.FoldedRecords, "record", `folded into "(others)", as there are too many groups; give --by fewer keys`},

@@ -51,7 +51,7 @@ func (b *builder) start(h records.Header, start *records.RunStart) {
 	}
 	r := b.runOf(h)
 	r.started = true
-	r.Tool = clip(start.Tool, maxNameBytes)
+	r.describe(start)
 	r.Command = command(start.Argv)
 	b.usePolicy(r, start.PolicySHA256, start.Policy, start.Warnings).Starts++
 	var unenforced []string
@@ -64,6 +64,15 @@ func (b *builder) start(h records.Header, start *records.RunStart) {
 	if unenforced != nil {
 		r.detail("not enforced: " + strings.Join(unenforced, ", "))
 	}
+}
+
+// describe says whose the run is.
+func (r *run) describe(start *records.RunStart) {
+	r.User = clip(start.User, maxNameBytes)
+	r.Host = clip(start.Host, maxNameBytes)
+	r.Agent = clip(start.Agent, maxNameBytes)
+	r.Task = clip(start.Task, maxNameBytes)
+	r.Tool = clip(start.Tool, maxNameBytes)
 }
 
 func (b *builder) reload(r *run, reload *records.PolicyReload) {
@@ -127,8 +136,13 @@ func (b *builder) end(r *run, end *records.RunEnd) {
 	if !end.RecordsComplete {
 		r.lacks("records are incomplete")
 	}
-	if end.ViolationCount != r.Violations {
-		r.lacks(fmt.Sprintf("wrote %s, but %d found", plural(end.ViolationCount, "violation"), r.Violations))
+	// A release that kept no trail names no user either.
+	if !end.ActivityComplete && r.User != "" {
+		b.Totals.IncompleteTrails++
+		r.detail("its trail is incomplete")
+	}
+	if end.ViolationCount != r.earlierViolations+r.Violations {
+		r.lacks(fmt.Sprintf("wrote %s, but %d found", plural(end.ViolationCount, "violation"), r.earlierViolations+r.Violations))
 	}
 	b.retire(r)
 }

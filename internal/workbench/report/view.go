@@ -41,16 +41,21 @@ func (r *Report) headline() string {
 }
 
 func (r *Report) tables() []table {
-	tables := []table{r.groupTable(), r.approvalTable(), r.runTable(), r.skippedTable()}
+	tables := slices.Concat([]table{r.groupTable()}, r.activityTables(), []table{r.approvalTable(), r.runTable(), r.skippedTable()})
 	return slices.DeleteFunc(tables, func(t table) bool { return len(t.rows) == 0 })
+}
+
+// keysAmong returns those of the names that --by has.
+func (r *Report) keysAmong(names ...string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(r.By, name) })
 }
 
 func (r *Report) groupTable() table {
 	// The target is last because it is the longest.
-	columns := slices.DeleteFunc([]string{"run", "decision", "tool", "binary", "target"}, func(name string) bool { return !slices.Contains(r.By, name) })
+	columns := r.keysAmong("run", "agent", "decision", "tool", "binary", "target")
 	t := table{title: "Actions", columns: append([]string{"count"}, columns...)}
 	for _, g := range r.Groups {
-		values := map[string]string{"run": g.Run, "decision": g.Decision, "tool": g.Tool, "binary": g.Binary,
+		values := map[string]string{"run": g.Run, "agent": g.Agent, "decision": g.Decision, "tool": g.Tool, "binary": g.Binary,
 			"target": strings.TrimLeft(cmp.Or(g.Operation, g.Kind)+" "+g.Target, " ")}
 		line := row{cells: []string{strconv.Itoa(g.Count)}}
 		for _, name := range columns {
@@ -93,6 +98,11 @@ func (r *Report) runTable() table {
 			digests = append(digests, fmt.Sprintf("%.12s", digest))
 		}
 		line := row{cells: []string{clock(run.Time), run.ID, end, strconv.Itoa(run.Violations), strings.Join(digests, " then "), run.Command}}
+		if run.User != "" {
+			line.detail("user: ", run.User+"@"+run.Host)
+		}
+		line.detail("agent: ", run.Agent)
+		line.detail("task: ", run.Task)
 		line.detail("session: ", run.Session)
 		line.detail("tool: ", run.Tool)
 		if run.BackgroundViolations > 0 {

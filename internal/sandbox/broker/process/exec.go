@@ -90,10 +90,13 @@ func (e *execution) mayRun(f *files.File) (answer trap.Reply, runs bool) {
 func (e *execution) judgeLoading(f *files.File, loader string, programs []program) trap.Reply {
 	e.command.lineage.notePreload(e.Call, f, e.environment)
 	r := e.CheckLoader(loader)
-	if !r.Proceeds() || !e.command.judgesPrograms {
+	switch {
+	case !r.Proceeds():
 		return r
+	case e.command.judgesPrograms:
+		return e.passGate(programs, e.argvAddress, e.first, func() trap.Reply { return e.start(programs[0].path) })
 	}
-	return e.passGate(programs, e.argvAddress, e.first)
+	return e.start(programs[0].path)
 }
 
 // environment returns at least the variables that steer the loader.

@@ -28,7 +28,8 @@ type program struct {
 
 // passGate judges an execve by the tool policy. The tool can still rewrite its
 // arguments afterwards, so this catches mistakes and stops no attacker.
-func (c *Call) passGate(programs []program, argvAddress uint64, first bool) trap.Reply {
+// start answers one that passes.
+func (c *Call) passGate(programs []program, argvAddress uint64, first bool, start func() trap.Reply) trap.Reply {
 	var err error
 	words := c.command.Argv
 	if !first {
@@ -61,13 +62,13 @@ func (c *Call) passGate(programs []program, argvAddress uint64, first bool) trap
 		}
 	}
 	if waiting == nil {
-		return trap.Proceed()
+		return start()
 	}
-	return c.Later(false, func() trap.Reply { return c.awaitApproval(waiting) })
+	return c.Later(false, func() trap.Reply { return c.awaitApproval(waiting, start) })
 }
 
 // awaitApproval withdraws the question if the caller dies or is signalled.
-func (c *Call) awaitApproval(attempts []gate.Attempt) trap.Reply {
+func (c *Call) awaitApproval(attempts []gate.Attempt, start func() trap.Reply) trap.Reply {
 	ctx, cancel := context.WithCancel(c.command.Context)
 	defer cancel()
 	passed := false
@@ -88,7 +89,7 @@ func (c *Call) awaitApproval(attempts []gate.Attempt) trap.Reply {
 	<-done
 	switch {
 	case passed:
-		return trap.Proceed()
+		return start()
 	case err != nil:
 		return trap.Result(err)
 	}

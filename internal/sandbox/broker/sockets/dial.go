@@ -45,6 +45,7 @@ func (d *dialing) reachUpstream(asked address) {
 		// Before the tool can wake: it may ask for its peer, or write and exit, at once.
 		d.sandbox.network.peers.Store(d.socket.inode, asked)
 		d.command.sending.Add(1)
+		reportConnection(d.caller, hostPort(d.host, d.port))
 	}
 	d.outcome.end(err)
 }

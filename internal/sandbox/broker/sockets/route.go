@@ -58,6 +58,8 @@ type carried struct {
 	route
 	tool, upstream *net.TCPConn
 	session        *gateway.Session // nil unless its requests are read
+	traffic        relay.Traffic
+	reporting      sync.Mutex
 }
 
 // carriedSet is all of them, for when the policy changes.
@@ -70,7 +72,11 @@ func (r route) carry(tool, upstream *net.TCPConn, id uint64) {
 	n := &r.sandbox.network
 	c := &carried{route: r, tool: tool, upstream: upstream}
 	if via, _ := r.command.dialer.Route(r.decision); r.decision.Inspects() || via.Forwards {
-		c.session = r.sandbox.Gateway.Open(r.link(tool, upstream, via))
+		link := r.link(tool, upstream, via)
+		link.Traffic = &c.traffic
+		c.session = r.sandbox.Gateway.Open(link)
+	} else {
+		r.command.copying.Add(1)
 	}
 	n.carried.mu.Lock()
 	n.carried.all[c] = true
@@ -80,6 +86,7 @@ func (r route) carry(tool, upstream *net.TCPConn, id uint64) {
 	n.carried.mu.Unlock()
 	go func() {
 		c.run()
+		c.reportTraffic()
 		n.carried.mu.Lock()
 		delete(n.carried.all, c)
 		n.carried.mu.Unlock()
@@ -112,6 +119,7 @@ func (c *carried) run() {
 		c.session.Serve(c.command.Context)
 		return
 	}
+	defer c.command.copying.Add(-1)
 	defer context.AfterFunc(c.command.Context, func() {
 		c.upstream.Close()
 		c.tool.Close()
@@ -119,7 +127,7 @@ func (c *carried) run() {
 	// Until all is passed on, closing resets, so that a stream which the end
 	// of the run cuts short does not look complete.
 	_ = c.upstream.SetLinger(0)
-	relay.Carry(c.tool, c.upstream, c.decision, c.deny, func() {
+	relay.Carry(c.tool, c.upstream, &c.traffic, c.decision, c.deny, func() {
 		_ = c.upstream.SetLinger(-1)
 		c.command.sending.Add(-1)
 	})

@@ -94,6 +94,7 @@ type Command struct {
 	sandbox  *Sandbox
 	dialer   relay.Dialer
 	sending  atomic.Int32   // connections with data still to pass on
+	copying  atomic.Int32   // connections that are carried unread
 	draining sync.WaitGroup // closed stand-ins that still hold datagrams
 }
 

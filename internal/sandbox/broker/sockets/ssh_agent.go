@@ -62,6 +62,7 @@ func (c *Call) connectAgent(s *socket) trap.Reply {
 		if err != nil {
 			release()
 		} else {
+			reportConnection(filter.who, filter.path)
 			go func() {
 				defer release()
 				filter.serve()

@@ -156,21 +156,37 @@ func (c *Call) connectUnix(s *socket, to address) trap.Reply {
 		return c.connectAgent(s)
 	}
 	u := &c.sandbox.network.unix
+	var own bool
+	var target string
 	if to.abstract() {
-		if !u.listening(u.abstract[abstractName{to.name, socketType(s.fd)}]) && !c.mayReachAbstract(to) {
+		own = u.listening(u.abstract[abstractName{to.name, socketType(s.fd)}])
+		if !own && !c.mayReachAbstract(to) {
 			return c.denyAbstract(to)
 		}
+		target = printedName(to)
 	} else {
 		f, err := c.FindNamed(unix.AT_FDCWD, to.name, 0)
 		if err != nil {
 			return c.Unresolved(fsrules.Read, err)
 		}
-		if _, own := u.files[files.InodeOf(&f.Stat)]; !own && !c.mayReachSocket(&f) {
+		_, own = u.files[files.InodeOf(&f.Stat)]
+		if !own && !c.mayReachSocket(&f) {
 			return c.denyUnix(&f)
 		}
+		target = f.Path
 		to.name = trap.OwnLink(f.FD) // the file that we judged, whatever its name becomes
 	}
-	return c.attempt(s, true, func(fd int) trap.Reply { return c.sandbox.copies.settle(s, fd, withAddress(unix.SYS_CONNECT, fd, to)) })
+	var who trap.Caller
+	if !own {
+		who = c.Caller()
+	}
+	return c.attempt(s, true, func(fd int) trap.Reply {
+		err := withAddress(unix.SYS_CONNECT, fd, to)
+		if err == nil && !own {
+			reportConnection(who, target)
+		}
+		return c.sandbox.copies.settle(s, fd, err)
+	})
 }
 
 func printedName(to address) string { return strings.ReplaceAll(to.name, "\x00", "@") }

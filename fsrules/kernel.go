@@ -46,7 +46,8 @@ func (r *Rules) planKernel() {
 		}
 		// Any directory could come to hold a protected file, so the broker makes
 		// every change in one. On its one thread, no rename can race a check.
-		if g.level == Writable && !g.dir && r.excepted(p, readOnly) == nil {
+		// It opens every regular file too, since it must save one first.
+		if g.level == Writable && !g.dir && typeAt(p) != unix.S_IFREG && r.excepted(p, readOnly) == nil {
 			rights |= writeRights
 		}
 		r.grantAround(p, rights)

@@ -92,6 +92,7 @@ type document struct {
 	} `json:"sockets,omitzero" yaml:"sockets,omitempty"`
 	Watch       string `json:"watch" yaml:"watch"`
 	OnViolation string `json:"on_violation" yaml:"on_violation"`
+	Undo        any    `json:"undo,omitempty" yaml:"undo,omitempty"`
 
 	Tools      lazyJSON[map[string]Tool] `json:"tools,omitzero" yaml:"tools,omitempty"`
 	ToolPolicy lazyJSON[*ToolPolicy]     `json:"tool_policy,omitzero" yaml:"tool_policy,omitempty"`
@@ -154,6 +155,7 @@ func (q quoted) MarshalYAML() (any, error) {
 func (p *Policy) document() *document {
 	d := &document{Version: 1, Watch: p.Watch.String(), OnViolation: p.OnViolation.String()}
 	d.MCP.Shell = p.MCPShell
+	d.Undo = p.Undo.document()
 	d.Filesystem.IncludeWorkdir = p.Filesystem.IncludeWorkdir
 	d.Filesystem.ReadOnly = orEmpty(texts(p.Filesystem.ReadOnly))
 	d.Filesystem.ReadPublic = texts(p.Filesystem.ReadPublic)

@@ -125,6 +125,7 @@ func (l *layer) addRestrictions(more *layer) {
 	tighten(&l.Limits.Output, more.Limits.Output)
 	tighten(&l.Limits.FileSize, more.Limits.FileSize)
 
+	l.addUndo(more)
 	if more.hasWatch && (!l.hasWatch || more.Watch < l.Watch) {
 		l.Watch = more.Watch
 		l.hasWatch = true

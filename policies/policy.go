@@ -31,6 +31,7 @@ type Policy struct {
 	Sockets     Sockets
 	Watch       Watch
 	OnViolation OnViolation
+	Undo        Undo
 	Tools       []Tool
 	ToolPolicy  ToolPolicy
 	Approvals   Approvals

@@ -18,6 +18,7 @@ type layer struct {
 	fragment      bool // it has preset in place of version
 	hasFilesystem bool
 	hasWatch      bool
+	hasUndo       bool
 	hasOwnNetwork bool     // it has network rules that no fix brought
 	reference     string   // how it was named, if it is one of our presets
 	presets       []string // those that it names
@@ -66,6 +67,7 @@ func (l *layer) read(top *section) {
 	l.readSyscalls(top.get("syscalls").section())
 	l.readSockets(top.get("sockets").section())
 	l.readReporting(top.get("watch"), top.get("on_violation"))
+	l.readUndo(top.get("undo"))
 	l.Tools = readTools(top.get("tools"))
 	l.readToolPolicy(top.get("tool_policy").section())
 	l.readApprovals(top.get("approvals").section())

@@ -32,17 +32,22 @@ func ParseSize(text string) (int64, error) {
 	return bytes.Int64(), nil
 }
 
-// ParseDuration parses a positive duration such as 500ms, 60s or 1h30m. A bare
+// ParseDuration parses a positive duration such as 500ms, 60s, 1h30m or 7d. A bare
 // number counts seconds, as for timeout(1).
 func ParseDuration(text string) (time.Duration, error) {
 	spelled := strings.ToLower(strings.TrimSpace(text))
-	if _, unit := cutNumber(spelled); unit == "" {
+	number, unit := cutNumber(spelled)
+	if unit == "" {
 		spelled += "s"
+	}
+	// Go's own durations stop at hours.
+	if days, err := strconv.ParseFloat(number, 64); err == nil && strings.HasPrefix(unit, "d") {
+		spelled = strconv.FormatFloat(24*days, 'f', -1, 64) + "h" + unit[1:]
 	}
 	d, err := time.ParseDuration(spelled)
 	switch {
 	case err != nil:
-		return 0, fmt.Errorf("%q is not a duration such as 500ms, 60s or 1h30m", text)
+		return 0, fmt.Errorf("%q is not a duration such as 500ms, 60s, 1h30m or 7d", text)
 	case d <= 0:
 		return 0, fmt.Errorf("duration %q must be greater than zero", text)
 	}

@@ -15,6 +15,11 @@ type Result struct {
 	Approvals            []Approval  `json:"approvals,omitempty"`
 	// LeftRunning says that the command has returned, and processes of it live on in its sandbox.
 	LeftRunning bool `json:"left_running,omitempty"`
+	// Changes lists the first 10,000 paths that the command changed. ChangeCount counts them all.
+	Changes     []Change `json:"changes"`
+	ChangeCount int      `json:"change_count"`
+	// UndoComplete says that every change was recorded, and can be undone.
+	UndoComplete bool `json:"undo_complete"`
 	// Interrupted says that Ctrl-C killed the tool of a dedicated run.
 	Interrupted bool `json:"-"`
 }

@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"internal/harness", "internal/workbench"},
 	{"launcher"},
 	{"internal/sandbox", "internal/egress", "internal/tools"},
-	{"internal/plan", "internal/events", "internal/secrets"},
+	{"internal/plan", "internal/events", "internal/history", "internal/secrets"},
 	{"fsrules", "netrules", "cgroup", "records", "internal/grant", "policies"},
 	{"internal/base"},
 }

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/internal/base/proc"
+	"github.com/sandboxd/sandboxd/internal/history"
 	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
 	"github.com/sandboxd/sandboxd/internal/sandbox/spawn"
 )
@@ -29,5 +30,6 @@ func clearUpOrphans(state string) {
 	for pid := 1; pid > 0; {
 		pid, _ = unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
 	}
+	history.SealAbandoned(state)
 	scratch.Sweep(state, "")
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/internal/base/proc"
 	"github.com/sandboxd/sandboxd/internal/events/journal"
+	"github.com/sandboxd/sandboxd/internal/history"
 	"github.com/sandboxd/sandboxd/internal/plan"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker"
 	"github.com/sandboxd/sandboxd/internal/sandbox/spawn"
@@ -30,8 +31,9 @@ type Process struct {
 	callbacks callbacks
 	signals   *signalRelay
 	stdio     stdio
-	gate      *gate.Gate   // nil if there is no tool policy
-	call      gate.Attempt // has no Tool unless the command is a call of one
+	history   *history.Recorder // nil until it has a process
+	gate      *gate.Gate        // nil if there is no tool policy
+	call      gate.Attempt      // has no Tool unless the command is a call of one
 
 	dir     string // where it starts
 	program string // the name that execve is given

@@ -105,6 +105,7 @@ func (p *Process) conclude(startErr error) (*records.Result, error) {
 	result.StdoutTruncated = p.stdio.truncated[1].Load()
 	result.StderrTruncated = p.stdio.truncated[2].Load()
 
+	p.noteChanges()
 	unwritten := p.writeLastRecord()
 	if unwritten == nil || err != nil {
 		return result, err

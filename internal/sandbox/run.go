@@ -17,6 +17,7 @@ func Run(ctx context.Context, config Config, command Command) (*records.Result, 
 	p := newProcess(s, command)
 	s.processes = []*Process{p}
 	defer p.callbacks.close()
+	defer p.closeHistory()
 
 	p.signals = catchSignals(config.Dedicated)
 	err := p.runAlone(ctx)

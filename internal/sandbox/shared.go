@@ -20,6 +20,7 @@ func (p *Process) runShared(ctx context.Context) {
 	defer close(p.gone)
 	defer p.sandbox.finish(p)
 	defer p.closeStdio()
+	defer p.closeHistory()
 
 	if err := p.startUnlessStopped(ctx); err != nil {
 		close(p.started)
@@ -102,6 +103,9 @@ func (p *Process) publish(ctx context.Context, startErr error) {
 		p.result.BackgroundViolations = p.sandbox.takeUnreported()
 	}
 	_, p.err = p.conclude(startErr)
+	if !p.leftProcesses {
+		p.closeHistory() // before the caller can ask for an undo
+	}
 	p.callbacks.close()
 	close(p.done)
 }

@@ -160,6 +160,7 @@ func (p *Process) admit(ctx context.Context) error {
 		p.note(c.warning)
 	}
 	p.result.Enforcement = p.enforcement()
+	p.beginHistory()
 	if err := p.writeFirstRecord(); err != nil {
 		return err
 	}
@@ -181,6 +182,7 @@ func (p *Process) attach(sharesTerminal bool) {
 		SharesTerminal: sharesTerminal,
 		Gate:           p.gate,
 		Events:         p.handle,
+		History:        p.history,
 	})
 	p.attached.Store(attached)
 	if p.isStopped() {

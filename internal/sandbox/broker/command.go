@@ -15,6 +15,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/proc"
+	"github.com/sandboxd/sandboxd/internal/history"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
 )
 
@@ -46,7 +47,8 @@ type Command struct {
 	SharesTerminal bool
 	Gate           *gate.Gate // nil without a tool policy
 
-	Events events.Sink // takes all that its processes cause
+	Events  events.Sink       // takes all that its processes cause
+	History *history.Recorder // is told of each change to a file, before it is made
 }
 
 // Attached is a command whose calls the broker answers.
@@ -72,7 +74,7 @@ func (b *Broker) Attach(c Command) *Attached {
 	}
 	a := &Attached{
 		broker: b, command: command, cancel: cancel,
-		files:   b.files.Attach(command, c.Streams, c.OwnStreams),
+		files:   b.files.Attach(command, c.Streams, c.OwnStreams, c.History),
 		process: b.process.Attach(command, c.SharesTerminal),
 		sockets: b.sockets.Attach(command),
 	}
@@ -84,6 +86,13 @@ func (b *Broker) Attach(c Command) *Attached {
 // Halt leaves the command's trapped calls unanswered from now on, so that a
 // tree that is about to be killed gets no further.
 func (a *Attached) Halt() { a.command.Halt() }
+
+// BetweenCalls runs work while no call of the sandbox is being answered.
+func (a *Attached) BetweenCalls(work func()) {
+	a.broker.turn.Lock()
+	defer a.broker.turn.Unlock()
+	work()
+}
 
 // Drain waits until what the command wrote before it ended has been passed on,
 // or until ctx ends.

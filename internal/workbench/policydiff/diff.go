@@ -54,6 +54,7 @@ func sections() []section {
 		{"environment", environment},
 		{"limits", limits},
 		{"watch", watch},
+		{"undo", undo},
 		{"on_violation", onViolation},
 		{"mcp", mcpShell},
 		{"network_policies", network},

@@ -166,6 +166,25 @@ func watch(a, b *side) []Change {
 	return []Change{change(a.at("watch"), "unrecorded denials: watch", a.Watch.String(), "in place of", b.Watch.String())}
 }
 
+// undo counts for the same reason: what is not kept cannot be taken back.
+func undo(a, b *side) (changes []Change) {
+	mine := a.Undo
+	theirs := b.Undo
+	switch {
+	case theirs.Off:
+		return nil
+	case mine.Off:
+		return []Change{change(a.at("undo"), "changes that cannot be undone: undo is false")}
+	}
+	if mine.KeepFor() < theirs.KeepFor() {
+		changes = append(changes, change(a.at("undo", "keep"), "undo for only", mine.KeepFor().String(), "in place of", theirs.KeepFor().String()))
+	}
+	if mine.MaxBytes() < theirs.MaxBytes() {
+		changes = append(changes, change(a.at("undo", "max_size"), "undo of only", size(mine.MaxBytes()), "in place of", size(theirs.MaxBytes())))
+	}
+	return changes
+}
+
 func mcpShell(a, b *side) []Change {
 	if !a.OffersShell() || b.OffersShell() {
 		return nil

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/history"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
 	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
 )
@@ -72,13 +73,14 @@ type Command struct {
 	sandbox *Sandbox
 	streams streams
 	written writtenFiles
+	history *history.Recorder
 	probes  refusedProbes
 }
 
 // Attach adds a command. afterRuleset says that Landlock has no rule for its
 // streams. Any goroutine may call it.
-func (sb *Sandbox) Attach(command *trap.Command, inherited []fsrules.Stream, afterRuleset bool) *Command {
-	cmd := &Command{Command: command, sandbox: sb}
+func (sb *Sandbox) Attach(command *trap.Command, inherited []fsrules.Stream, afterRuleset bool, changes *history.Recorder) *Command {
+	cmd := &Command{Command: command, sandbox: sb, history: changes}
 	cmd.streams.afterRuleset = afterRuleset
 	cmd.noteStreams(inherited)
 	sb.mu.Lock()

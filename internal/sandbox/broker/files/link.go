@@ -44,6 +44,9 @@ func (c *Call) Link(fromPath, toPath PathArgument, flags int) trap.Reply {
 	if err := c.Admit(made, &to); err != nil {
 		return trap.Result(err)
 	}
+	if err := c.recordLink(&from, &to); err != nil {
+		return trap.Result(err)
+	}
 	return c.change(func() error {
 		err := unix.Linkat(unix.AT_FDCWD, trap.OwnLink(from.FD), to.Dir.FD, to.Name+to.slash, unix.AT_SYMLINK_FOLLOW)
 		if err != nil {

@@ -57,7 +57,11 @@ func (c *Call) alter(s Subject, kind change, act func(*File) error) trap.Reply {
 		}
 		return trap.Result(unix.EPERM)
 	}
+	if err := c.checkNameless(fsrules.Metadata, &f); err != nil {
+		return trap.Result(err)
+	}
 	return c.Perform(func() error {
+		c.recordTouch(&f)
 		err := act(&f)
 		if !errors.Is(err, errRecorded) {
 			c.NoteFileCapability(fsrules.Metadata, f.Path, err)

@@ -154,8 +154,8 @@ func (o *opening) openExisting(f *File) trap.Reply {
 		o.NoteFileCapability(ops[0], f.Path, unix.EACCES)
 		return trap.Result(unix.EACCES)
 	}
-	if o.writes() && f.isSetID() && f.Permits(access) == nil {
-		if err := o.clearSetID(f); err != nil {
+	if o.writes() && f.Is(unix.S_IFREG) && f.Permits(access) == nil {
+		if err := o.prepareWrite(f); err != nil {
 			return trap.Result(err)
 		}
 	}
@@ -176,4 +176,12 @@ func (o *opening) openExisting(f *File) trap.Reply {
 		return trap.Proceed()
 	}
 	return o.reopen(f)
+}
+
+// prepareWrite comes before a regular file that the tool may write is opened for that.
+func (o *opening) prepareWrite(f *File) error {
+	if err := o.recordWrite(f); err != nil {
+		return err
+	}
+	return o.clearSetID(f)
 }

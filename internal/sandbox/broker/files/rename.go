@@ -119,10 +119,14 @@ func (r *renaming) judgeContentsAndRename(moves []move) trap.Reply {
 	}
 	// Between two names of one file, a rename does nothing.
 	sameFile := r.to.Exists() && InodeOf(&r.from.Stat) == InodeOf(&r.to.Stat)
-	if r.exchanges() || sameFile {
-		return r.change(r.carryOut, nil, &r.from, &r.to)
+	if sameFile {
+		return r.change(r.rename, nil, &r.from, &r.to)
 	}
-	return r.change(r.carryOut, &r.from, &r.to)
+	r.recordMoves(moves)
+	if r.exchanges() {
+		return r.change(r.rename, nil, &r.from, &r.to)
+	}
+	return r.change(func() error { return r.removing(&r.to, r.rename) }, &r.from, &r.to)
 }
 
 func (r *renaming) refuse(d fsrules.Decision, e *Entry) trap.Reply {
@@ -133,20 +137,12 @@ func (r *renaming) refuse(d fsrules.Decision, e *Entry) trap.Reply {
 	return r.Deny(d, fsrules.Rename, &e.File, ordinary)
 }
 
-func (r *renaming) carryOut() error {
+func (r *renaming) rename() error {
 	flags := r.flags
 	if r.to.tmpEntry == r.to.Path && !r.to.Exists() {
 		flags |= unix.RENAME_NOREPLACE // another program may have taken the name meanwhile
 	}
-	rename := func() error {
-		return unix.Renameat2(r.from.Dir.FD, r.from.Name+r.from.slash, r.to.Dir.FD, r.to.Name+r.to.slash, flags)
-	}
-	var err error
-	if r.exchanges() {
-		err = rename()
-	} else {
-		err = r.removing(&r.to, rename)
-	}
+	err := unix.Renameat2(r.from.Dir.FD, r.from.Name+r.from.slash, r.to.Dir.FD, r.to.Name+r.to.slash, flags)
 	r.NoteFileCapability(fsrules.Rename, r.from.Path, err)
 	return err
 }

@@ -71,7 +71,7 @@ func (c *Call) renameReviewed(from, to *Entry) trap.Reply {
 		if err := c.writeReviewed(to, before, after, &from.Stat); err != nil {
 			return err
 		}
-		return unix.Unlinkat(from.Dir.FD, from.Name, 0)
+		return c.recordRemoval(from, func() error { return unix.Unlinkat(from.Dir.FD, from.Name, 0) })
 	}, from, to)
 }
 
@@ -102,7 +102,7 @@ func (c *Call) replaceWithOwnCopy(e *Entry, fill func(fd int) error) error {
 	}
 	err = errors.Join(fill(fd), unix.Close(fd))
 	if err == nil {
-		err = unix.Renameat(e.Dir.FD, name, e.Dir.FD, e.Name)
+		err = c.recordRemoval(e, func() error { return unix.Renameat(e.Dir.FD, name, e.Dir.FD, e.Name) })
 	}
 	if err != nil {
 		_ = unix.Unlinkat(e.Dir.FD, name, 0)

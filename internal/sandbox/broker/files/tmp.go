@@ -80,7 +80,10 @@ func (c *Call) sparesFor(e *Entry) *scratch.Spares {
 
 // removing calls remove, which takes e's name from what it holds now.
 func (c *Call) removing(e *Entry, remove func() error) error {
-	if e.tmpEntry == "" || !e.Exists() || e.Is(unix.S_IFDIR) {
+	if e.tmpEntry == "" {
+		return c.recordRemoval(e, remove)
+	}
+	if !e.Exists() || e.Is(unix.S_IFDIR) {
 		return remove()
 	}
 	id, err := scratch.IDOf(e.FD, "")

@@ -35,6 +35,11 @@ func (c *Call) Truncate(arg PathArgument, length int64) trap.Reply {
 		if !f.Is(unix.S_IFREG) {
 			return unix.Truncate(trap.OwnLink(f.FD), length) // for its errno
 		}
+		if f.Permits(unix.W_OK) == nil {
+			if err := c.recordWrite(&f); err != nil {
+				return err
+			}
+		}
 		// By path, this would wait for a lease that the tool holds.
 		fd, err := c.CloseAtEnd(unix.Open(trap.OwnLink(f.FD), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0))
 		if err != nil {

@@ -1,0 +1,195 @@
+package history
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/internal/base/gitindex"
+)
+
+// Conflict is a path that an undo cannot restore, or not without destroying work.
+type Conflict struct {
+	Path string `json:"path"`
+	Why  string `json:"reason"`
+}
+
+// ConflictError says that nothing was changed, and why.
+type ConflictError []Conflict
+
+func (e ConflictError) Error() string {
+	text := fmt.Sprintf("nothing was changed: %q %s", e[0].Path, e[0].Why)
+	if len(e) > 1 {
+		text += fmt.Sprintf(", and there are %d more conflicts", len(e)-1)
+	}
+	return text
+}
+
+// judge looks for work that is not the runs' own.
+type judge struct {
+	goals *goals
+	// others are the runs that are not being undone, and did not end before those began.
+	others []*Run
+	// lastToMeet is the last run that changed each file or its names, by the file's ID.
+	lastToMeet map[string]*Run
+}
+
+func newJudge(all *goals, active []*Run) *judge {
+	j := &judge{goals: all, lastToMeet: map[string]*Run{}}
+	for _, run := range active {
+		if !slices.ContainsFunc(all.runs, func(undone *Run) bool { return undone.name == run.name }) {
+			j.others = append(j.others, run)
+		}
+		for _, e := range run.entries {
+			j.lastToMeet[e.before.id()] = run
+			j.lastToMeet[e.after.id()] = run
+		}
+	}
+	return j
+}
+
+// whyNotOwn says why the change to a path may not be the runs' alone, or gives "".
+func (j *judge) whyNotOwn(g *goal) string {
+	for i, u := range g.uses {
+		if u.unsettled {
+			return fmt.Sprintf("is in use by run %s, which is still going", u.run.RunID)
+		}
+		for _, other := range j.others {
+			if theirs := other.entries[g.path]; theirs != nil && theirs.mixesWith(u.entry) {
+				return fmt.Sprintf("was changed by run %s at the same time", other.RunID)
+			}
+		}
+		isExplained := slices.ContainsFunc(g.uses, func(other use) bool { return other != u && other.overlaps(u.entry) })
+		if u.disturbed && !isExplained {
+			return "was also changed by something else during or after the run"
+		}
+		if i > 0 && !isExplained && !j.follows(u, g.uses[i-1]) {
+			return fmt.Sprintf("was changed between runs %s and %s", g.uses[i-1].run.RunID, u.run.RunID)
+		}
+	}
+	return ""
+}
+
+// overlaps reports whether two runs had a path at the same time.
+func (e *entry) overlaps(other *entry) bool {
+	return (e.unsettled || other.first < e.settled) && (other.unsettled || e.first < other.settled)
+}
+
+// mixesWith reports whether e's run changed a path while ours had it.
+func (e *entry) mixesWith(ours *entry) bool {
+	if !e.overlaps(ours) || !e.unsettled && !e.isChanged() {
+		return false
+	}
+	// Writes are not seen, so a file that was open may have been written at any time.
+	return ours.wasOpen || e.last+touchInterval > ours.first
+}
+
+// follows reports whether a run found a path as the runs before it left it.
+func (j *judge) follows(u, previous use) bool {
+	if u.before.looksLike(previous.after) {
+		return true
+	}
+	for _, earlier := range j.goals.versions[u.before.id()] {
+		if earlier.settled < u.first && earlier.isChanged() && u.before.looksLike(earlier.after) {
+			return true
+		}
+	}
+	if !u.before.isRegular() || !u.run.contents[u.before.ID].Saved {
+		return false
+	}
+	found, err := openSaved(u.run.savedPath(u.before.ID))
+	if err != nil {
+		return false
+	}
+	defer found.Close()
+	return previous.left(found, u.before)
+}
+
+// isAsLeft reports whether a path still holds what the runs left there.
+func (j *judge) isAsLeft(g *goal, fd int, now *State) bool {
+	left := g.expected()
+	if !now.isRegular() || !left.isRegular() {
+		return now.looksLike(left)
+	}
+	if now.looksLike(left) && now.ID == left.ID && (now.Changed == left.Changed || g.latest.run.isIntact(left.ID)) {
+		return true
+	}
+	if g.latest.copyAfter == "" {
+		// A program can set a file's size and time back, but not its ctime. That also
+		// moves with its names, though, which is harmless if another run did it.
+		other := j.lastToMeet[now.ID]
+		isExplained := other != nil && other.name > g.latest.run.name && (other.Undoes != nil || !other.contents[now.ID].Written)
+		return now.looksLike(left) && isExplained
+	}
+	file, err := reopen(fd, unix.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return g.latest.left(file, now)
+}
+
+// left reports whether a file holds the same work as the copy of what a run left.
+func (u use) left(file *os.File, state *State) bool {
+	if u.copyAfter == "" || !state.hasAttributesOf(u.after) {
+		return false
+	}
+	copied, err := openSaved(u.run.savedPath(u.copyAfter))
+	if err != nil {
+		return false
+	}
+	defer copied.Close()
+	if isGitIndex(u.path) && sameStagedFiles(copied, file) {
+		return true
+	}
+	return sameBytes(copied, file)
+}
+
+func isGitIndex(name string) bool {
+	return path.Base(name) == "index" && strings.Contains(name, "/.git/")
+}
+
+// sameStagedFiles compares two of git's indexes. Any "git status", such as an
+// editor's or a prompt's, rewrites the index with fresh times, and that is no work.
+func sameStagedFiles(a, b io.ReaderAt) bool {
+	parse := func(from io.ReaderAt) ([]gitindex.Entry, error) {
+		text, err := io.ReadAll(io.NewSectionReader(from, 0, gitindex.MaxBytes+1))
+		if err != nil {
+			return nil, err
+		}
+		return gitindex.Parse(text)
+	}
+	ours, errOurs := parse(a)
+	theirs, errTheirs := parse(b)
+	return errOurs == nil && errTheirs == nil && slices.EqualFunc(ours, theirs, func(x, y gitindex.Entry) bool {
+		return x.Path == y.Path && x.ID == y.ID
+	})
+}
+
+// isRestored reports whether a path already holds what it held before.
+func (g *goal) isRestored(fd int, now *State) bool {
+	switch {
+	case !now.looksLike(g.want):
+		return false
+	case !now.isRegular() || now.Size == 0:
+		return true
+	case g.saved != "":
+		return holdsSaved(fd, g.saved)
+	}
+	return g.lost == "" && now.ID == g.want.ID
+}
+
+func whyChanged(left, now *State) string {
+	switch {
+	case now == nil:
+		return "has been removed since the run"
+	case left == nil:
+		return "has been made again since the run"
+	}
+	return "has changed since the run"
+}

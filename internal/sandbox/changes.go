@@ -1,0 +1,80 @@
+package sandbox
+
+import (
+	"fmt"
+
+	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/history"
+	"github.com/sandboxd/sandboxd/records"
+)
+
+// maxListedChanges bounds those in a result. The history has them all.
+const maxListedChanges = 10_000
+
+// History returns the store of the runs in the sandbox's workdir.
+func (s *Sandbox) History() history.Store {
+	return history.For(s.Plan.Host.State, fsrules.Resolve(s.Plan.Host.Workdir))
+}
+
+// beginHistory comes before the command's first record.
+func (p *Process) beginHistory() {
+	s := p.sandbox
+	undo := s.Plan.Policy.Undo
+	p.history = s.History().Begin(history.Config{
+		Header: history.Header{
+			RunID:   p.id,
+			Session: s.config.Session,
+			Workdir: history.Text(fsrules.Resolve(s.Plan.Host.Workdir)),
+			Limits:  history.Limits{NoContents: undo.Off, Keep: undo.KeepFor(), MaxBytes: undo.MaxBytes()},
+			Private: history.Text(s.dirs.Dir),
+		},
+		Hides: s.hides,
+	})
+}
+
+// hides goes by the path alone, so it also covers a harmless file with a secret's name.
+func (s *Sandbox) hides(path string) bool {
+	return s.files.Sealed() && !s.files.Decide(fsrules.Read, path).Allowed
+}
+
+// noteChanges puts what the command has changed in its result.
+func (p *Process) noteChanges() {
+	outcome := p.changesSoFar()
+	result := &p.result
+	result.UndoComplete = outcome.Complete
+	result.ChangeCount = len(outcome.Changes)
+	result.Changes = []records.Change{}
+	for _, change := range outcome.Changes[:min(len(outcome.Changes), maxListedChanges)] {
+		result.Changes = append(result.Changes, change.Change)
+	}
+	if !outcome.Complete && !p.sandbox.Plan.Policy.Undo.Off {
+		p.warn(whyIncomplete(outcome, p.id))
+	}
+}
+
+func (p *Process) changesSoFar() (outcome history.Outcome) {
+	switch {
+	case p.history == nil:
+		return history.Outcome{Complete: true} // it never ran
+	case p.leftProcesses:
+		p.attached.Load().BetweenCalls(func() { outcome = p.history.Returned() })
+		return outcome
+	}
+	return p.history.Ended()
+}
+
+func whyIncomplete(outcome history.Outcome, runID string) string {
+	for _, change := range outcome.Changes {
+		if change.Unsaved != "" {
+			return fmt.Sprintf("this run cannot be undone in full, as %q was not saved: %s; see: sandboxd log %s", change.Path, change.Unsaved, runID)
+		}
+	}
+	return "this run cannot be undone in full, as some of its changes could not be recorded"
+}
+
+// closeHistory comes once no process of the command is left, and its last record is made.
+func (p *Process) closeHistory() {
+	if p.history != nil {
+		p.history.Close()
+	}
+}

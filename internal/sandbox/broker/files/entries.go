@@ -92,7 +92,7 @@ func (c *Call) newEntry(arg PathArgument, holds fsrules.FileType, act func(*Entr
 		return c.Leave(fsrules.Create, err)
 	}
 	if e.Exists() {
-		return trap.Proceed() // EEXIST
+		return trap.Result(unix.EEXIST)
 	}
 	d := c.JudgeNew(&e, holds)
 	if !d.Allowed {
@@ -147,7 +147,7 @@ func (c *Call) Unlink(arg PathArgument, flags int) trap.Reply {
 		return c.Leave(fsrules.Delete, err)
 	}
 	if !e.Exists() {
-		return trap.Proceed() // ENOENT
+		return trap.Result(unix.ENOENT)
 	}
 	c.sandbox.checkGrowth(e.Path)
 	d := c.judgeEntry(fsrules.Delete, &e)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -99,8 +100,15 @@ func (c *Call) Unresolved(op fsrules.Op, err error) trap.Reply {
 
 // Leave hands such a call to the kernel instead, which finds the same fault or
 // applies Landlock, whose grants are never wider than the policy.
+//
+// We answer ourselves for a name that is missing or taken. By the time that the
+// kernel looks, we may have changed that for another thread, and Landlock would
+// then refuse what the policy allows. See TestParallelChangesAreNeverRefused.
 func (c *Call) Leave(op fsrules.Op, err error) trap.Reply {
-	c.Unresolved(op, err)
+	failure := c.Unresolved(op, err)
+	if slices.Contains([]unix.Errno{unix.ENOENT, unix.ENOTDIR, unix.EEXIST}, failure.Errno) {
+		return failure
+	}
 	return trap.Proceed()
 }
 

@@ -21,7 +21,10 @@ func (c *Call) Link(fromPath, toPath PathArgument, flags int) trap.Reply {
 	if err != nil {
 		return c.Leave(fsrules.Create, err)
 	}
-	if to.Exists() || from.Is(unix.S_IFDIR) || crossesMounts(&from, &to.Dir) {
+	if to.Exists() {
+		return trap.Result(unix.EEXIST)
+	}
+	if from.Is(unix.S_IFDIR) || crossesMounts(&from, &to.Dir) {
 		return trap.Proceed()
 	}
 	made := c.JudgeNew(&to, from.fileType())

@@ -35,8 +35,11 @@ func (c *Call) Rename(fromPath, toPath PathArgument, flags uint) trap.Reply {
 		return c.Leave(fsrules.Rename, err)
 	}
 	r := renaming{c, from, to, flags}
-	if r.failsAnyway() {
+	if flags&unix.RENAME_WHITEOUT != 0 || crossesMounts(&from.Dir, &to.Dir) {
 		return trap.Proceed()
+	}
+	if err := r.checkNames(); err != nil {
+		return trap.Result(err)
 	}
 	c.sandbox.checkGrowth(from.Path)
 	return r.judgeAndRename()
@@ -44,16 +47,15 @@ func (c *Call) Rename(fromPath, toPath PathArgument, flags uint) trap.Reply {
 
 func (r *renaming) exchanges() bool { return r.flags&unix.RENAME_EXCHANGE != 0 }
 
-func (r *renaming) failsAnyway() bool {
+// checkNames fails as the kernel would for a name that is missing or taken. See Leave.
+func (r *renaming) checkNames() error {
 	switch {
-	case !r.from.Exists(), r.flags&unix.RENAME_WHITEOUT != 0:
-		return true
+	case !r.from.Exists(), !r.to.Exists() && r.exchanges():
+		return unix.ENOENT
 	case r.to.Exists() && r.flags&unix.RENAME_NOREPLACE != 0:
-		return true
-	case !r.to.Exists() && r.exchanges():
-		return true
+		return unix.EEXIST
 	}
-	return crossesMounts(&r.from.Dir, &r.to.Dir)
+	return nil
 }
 
 func (r *renaming) judgeAndRename() trap.Reply {

@@ -40,7 +40,7 @@ func (c *Call) bindUnix(s *socket, local address) trap.Reply {
 		return c.Leave(fsrules.Create, err)
 	}
 	if e.Exists() {
-		return trap.Proceed() // EADDRINUSE
+		return trap.Result(unix.EADDRINUSE)
 	}
 	d := c.JudgeNew(&e, fsrules.Special)
 	if !d.Allowed {

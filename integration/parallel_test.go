@@ -1,0 +1,37 @@
+package integration
+
+import "testing"
+
+// Package managers make one tree from many threads, which race each other for
+// its names. A loser must hear that a name is taken or missing, never that it is refused.
+func TestParallelChangesAreNeverRefused(t *testing.T) {
+	t.Parallel()
+	eachUser(t, func(b *box) {
+		b.write(b.work+"/race.py", `
+import errno, os
+def attempts():
+    yield lambda: os.mkdir("d")
+    yield lambda: os.mkdir("d/e")
+    yield lambda: os.close(os.open("d/f", os.O_CREAT | os.O_EXCL | os.O_WRONLY))
+    yield lambda: os.link("d/f", "d/g")
+    yield lambda: os.rename("d/g", "d/h")
+    yield lambda: os.unlink("d/h")
+    yield lambda: os.unlink("d/f")
+    yield lambda: os.rmdir("d/e")
+    yield lambda: os.rmdir("d")
+for _ in range(3): os.fork()
+for _ in range(100):
+    for attempt in attempts():
+        try:
+            attempt()
+        except OSError as e:
+            if e.errno == errno.EACCES:
+                print("refused", e.filename, flush=True)
+try:
+    while True: os.wait()
+except ChildProcessError:
+    pass
+`)
+		b.sh("%s race.py", b.need("python3")).ends(0, "exited").prints("")
+	})
+}

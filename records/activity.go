@@ -15,6 +15,8 @@ type Activity struct {
 	// Count is 0 in a record that only adds the bytes of earlier connections.
 	Count int `json:"count"`
 
+	// From is the path that a renamed file had.
+	From string `json:"from,omitempty"`
 	// Argv is a program's arguments, masked, and cut short if ArgvTruncated.
 	Argv          []string `json:"argv,omitempty"`
 	ArgvTruncated bool     `json:"argv_truncated,omitempty"`

@@ -20,16 +20,21 @@ func (s *Sandbox) History() history.Store {
 func (p *Process) beginHistory() {
 	s := p.sandbox
 	undo := s.Plan.Policy.Undo
+	var private string
+	if s.dirs != nil { // a call that is refused has none
+		private = s.dirs.Dir
+	}
 	p.history = s.History().Begin(history.Config{
 		Header: history.Header{
 			RunID:   p.id,
 			Session: s.config.Session,
 			Workdir: history.Text(fsrules.Resolve(s.Plan.Host.Workdir)),
 			Limits:  history.Limits{NoContents: undo.Off, Keep: undo.KeepFor(), MaxBytes: undo.MaxBytes()},
-			Private: history.Text(s.dirs.Dir),
+			Private: history.Text(private),
 		},
 		Hides: s.hides,
 	})
+	p.journal.SetTrail(p.history.Trail)
 }
 
 // hides goes by the path alone, so it also covers a harmless file with a secret's name.
@@ -40,6 +45,7 @@ func (s *Sandbox) hides(path string) bool {
 // noteChanges puts what the command has changed in its result.
 func (p *Process) noteChanges() {
 	outcome := p.changesSoFar()
+	p.recordChanges(outcome, nil)
 	result := &p.result
 	result.UndoComplete = outcome.Complete
 	result.ChangeCount = len(outcome.Changes)

@@ -31,7 +31,7 @@ type Process struct {
 	callbacks callbacks
 	signals   *signalRelay
 	stdio     stdio
-	history   *history.Recorder // nil until it has a process
+	history   *history.Recorder // nil until its first record
 	gate      *gate.Gate        // nil if there is no tool policy
 	call      gate.Attempt      // has no Tool unless the command is a call of one
 

@@ -72,6 +72,7 @@ func (p *Process) recordRefusedCall(refused refusal) error {
 }
 
 func (p *Process) recordRefusal(refused refusal) error {
+	p.beginHistory()
 	err := p.writeFirstRecord()
 	if err == nil {
 		err = refused

@@ -117,6 +117,7 @@ func (p *Process) superviseLeftovers(events <-chan spawn.Event) {
 	sequel.Follow()
 	p.mu.Unlock()
 	defer sequel.Close()
+	defer p.recordLateChanges()
 	defer p.detach()
 
 	select {

@@ -88,7 +88,7 @@ func (t *activities) find(a records.Activity) *foldedActivity {
 		t.byIdentity = map[activityIdentity]*foldedActivity{}
 	}
 	const stringHeaderBytes = 16
-	size := len(id.operation) + len(id.target) + len(id.binary) + len(id.argv) + stringHeaderBytes*len(a.Argv)
+	size := len(id.operation) + len(id.target) + len(a.From) + len(id.binary) + len(id.argv) + stringHeaderBytes*len(a.Argv)
 	t.used[a.Kind] = tally{used.records + 1, used.bytes + size}
 	folded := new(foldedActivity)
 	t.byIdentity[id] = folded
@@ -152,7 +152,7 @@ func (j *Journal) writeActivities(batch []*foldedActivity) {
 // redactActivity cuts the arguments only once they are masked, as a secret that
 // was cut in two could no longer be recognised.
 func (j *Journal) redactActivity(a *records.Activity) {
-	j.redact(&a.Operation, &a.Target, &a.Binary)
+	j.redact(&a.Operation, &a.Target, &a.From, &a.Binary)
 	if a.Argv == nil {
 		return
 	}

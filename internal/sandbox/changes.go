@@ -51,7 +51,7 @@ func (p *Process) noteChanges() {
 	result.ChangeCount = len(outcome.Changes)
 	result.Changes = []records.Change{}
 	for _, change := range outcome.Changes[:min(len(outcome.Changes), maxListedChanges)] {
-		result.Changes = append(result.Changes, change.Change)
+		result.Changes = append(result.Changes, p.masked(change.Change))
 	}
 	if !outcome.Complete && !p.sandbox.Plan.Policy.Undo.Off {
 		p.warn(whyIncomplete(outcome, p.id))

@@ -14,7 +14,7 @@ func (p *Process) recordChanges(outcome history.Outcome, recorded []records.Chan
 		known[change] = true
 	}
 	for _, c := range outcome.Changes[:min(len(outcome.Changes), maxListedChanges)] {
-		if !known[c.Change] {
+		if len(known) == 0 || !known[p.masked(c.Change)] {
 			p.recordActivity(records.Activity{Kind: records.File, Operation: string(c.Kind), Target: c.Path, From: c.From, Binary: c.Binary, PID: c.PID, Count: 1})
 		}
 	}
@@ -23,6 +23,13 @@ func (p *Process) recordChanges(outcome history.Outcome, recorded []records.Chan
 	if mayLackSome || len(outcome.Changes) > maxListedChanges {
 		p.markActivityIncomplete()
 	}
+}
+
+// masked is a change as a result may show it. A file's name can hold a secret.
+func (p *Process) masked(c records.Change) records.Change {
+	c.Path = p.sandbox.secrets.Redact(c.Path)
+	c.From = p.sandbox.secrets.Redact(c.From)
+	return c
 }
 
 // recordLateChanges is for what a command left running, once that has ended.

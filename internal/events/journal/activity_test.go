@@ -103,3 +103,18 @@ func TestTheTrailGetsEveryRecordWithoutAnOutput(t *testing.T) {
 		t.Errorf("the trail is\n%s", all)
 	}
 }
+
+// BenchmarkDistinctProgram is what the journal spends on each of a build's commands.
+func BenchmarkDistinctProgram(b *testing.B) {
+	const perRun = 1000
+	for i := 0; i < b.N; i += perRun {
+		j := New("id", nil, nil)
+		j.SetTrail(func([]byte) {})
+		_ = j.Start(records.RunStart{}) // only an output can fail
+		for n := range perRun {
+			name := "file" + strconv.Itoa(n)
+			j.Did(records.Activity{Kind: records.Exec, Operation: "exec", Target: "/usr/bin/cc", Binary: "/usr/bin/make", Argv: []string{"cc", "-c", "-O2", name + ".c", "-o", name + ".o"}})
+		}
+		_, _ = j.End(new(records.RunEnd))
+	}
+}

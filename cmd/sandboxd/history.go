@@ -38,6 +38,26 @@ func storeOf(workdir string) (history.Store, error) {
 	return history.Around(state, fsrules.Resolve(dir)), nil
 }
 
+// recordedPaths spells the user's paths as a run's history does.
+func recordedPaths(names []string) ([]string, error) {
+	var paths []string
+	for _, name := range names {
+		if name == "" {
+			return nil, errors.New("a path after -- is empty") // an unset variable would stand for everything
+		}
+		absolute, err := filepath.Abs(name)
+		if err != nil {
+			return nil, err
+		}
+		// The last name is not followed: a link there may be what the run made.
+		if filepath.Clean(name) == "." {
+			absolute = fsrules.Resolve(absolute)
+		}
+		paths = append(paths, filepath.Join(fsrules.Resolve(filepath.Dir(absolute)), filepath.Base(absolute)))
+	}
+	return paths, nil
+}
+
 // noIfRefused makes a conflict, or a run that is not there, the answer no.
 func noIfRefused(cmd *cobra.Command, err error) error {
 	conflicts, isConflict := errors.AsType[history.ConflictError](err)

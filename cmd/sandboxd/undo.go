@@ -2,12 +2,10 @@ package main
 
 import (
 	"errors"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/history"
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -67,18 +65,9 @@ func (f *undoFlags) request(args []string, dash int) (history.UndoRequest, error
 	if len(runs) == 1 {
 		request.RunID = runs[0]
 	}
-	for _, name := range args[dash:] {
-		absolute, err := filepath.Abs(name)
-		if err != nil {
-			return request, err
-		}
-		// The last name is not followed: a link there may be what the run made.
-		if filepath.Clean(name) == "." {
-			absolute = fsrules.Resolve(absolute)
-		}
-		request.Paths = append(request.Paths, filepath.Join(fsrules.Resolve(filepath.Dir(absolute)), filepath.Base(absolute)))
-	}
-	return request, nil
+	paths, err := recordedPaths(args[dash:])
+	request.Paths = paths
+	return request, err
 }
 
 func printUndone(undone *history.Undone) {

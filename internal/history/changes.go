@@ -156,7 +156,7 @@ type Contents struct {
 	run *Run
 	// holders has the entry under which the run left each file, by its ID.
 	holders map[string]*entry
-	later   []*Run // nil until it is needed
+	later   []*Contents // nil until it is needed
 }
 
 // Contents returns a reader for the run's files. It is for one goroutine.
@@ -194,20 +194,35 @@ func (c *Contents) After(path string) (io.ReadCloser, error) {
 	if e.copyAfter != "" {
 		return openSaved(c.run.savedPath(e.copyAfter))
 	}
-	// Whichever run changed it next has saved it.
-	if c.later == nil {
-		var err error
-		c.later, err = c.run.store.activeSince(c.run.Started)
-		if err != nil {
-			return nil, err
+	if err := c.findLater(); err != nil {
+		return nil, err
+	}
+	// Whichever run changed it next has saved it. One that only moved it says where to.
+	id := e.after.ID
+	last := e
+	for _, later := range c.later {
+		if later.run.name == c.run.name || !later.run.originals[id].isVersion(e.after) {
+			continue
+		}
+		if later.run.contents[id].Saved {
+			return openSaved(later.run.savedPath(id))
+		}
+		if holder := later.holders[id]; holder != nil && later.run.isIntact(id) && holder.settled > last.settled && !holder.hidden {
+			last = holder
 		}
 	}
-	for _, run := range c.later {
-		if run.contents[e.after.ID].Saved && run.name != c.run.name && run.originals[e.after.ID].isVersion(e.after) {
-			return openSaved(run.savedPath(e.after.ID))
-		}
+	return openIfUnchanged(last)
+}
+
+func (c *Contents) findLater() error {
+	if c.later != nil {
+		return nil
 	}
-	return openIfUnchanged(e)
+	runs, err := c.run.store.activeSince(c.run.Started)
+	for _, run := range runs {
+		c.later = append(c.later, run.Contents())
+	}
+	return err
 }
 
 // isVersion reports whether two states of one file would have the same bytes.

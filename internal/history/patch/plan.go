@@ -71,13 +71,13 @@ func newPlan(run *history.Run, options Options) *plan {
 	changes := run.Changes()
 	p.hasGaps = !run.Complete() && !slices.ContainsFunc(changes, func(c history.Change) bool { return c.Unsaved != "" })
 	hidden := hiddenFiles(changes)
-	parents := parentsOf(changes)
+	directories := parentsOf(changes)
 	for _, c := range changes {
 		if !p.isWanted(c) {
 			continue
 		}
 		for _, e := range p.editsOf(c) {
-			if isImplied(e, parents) {
+			if directories.imply(e) {
 				continue
 			}
 			e.omitted = p.whyOmitted(e, hidden)
@@ -104,17 +104,34 @@ func hiddenFiles(changes []history.Change) map[string]bool {
 	return hidden
 }
 
-func parentsOf(changes []history.Change) map[string]bool {
-	parents := map[string]bool{}
+// parents has the directories that held a changed file before the run, and after it.
+type parents struct{ before, after map[string]bool }
+
+func parentsOf(changes []history.Change) parents {
+	p := parents{before: map[string]bool{}, after: map[string]bool{}}
 	for _, c := range changes {
-		parents[filepath.Dir(c.Path)] = true
+		if c.Before != nil {
+			p.before[filepath.Dir(cmp.Or(c.From, c.Path))] = true
+		}
+		if c.Replaced != nil {
+			p.before[filepath.Dir(c.Path)] = true
+		}
+		if c.After != nil {
+			p.after[filepath.Dir(c.Path)] = true
+		}
 	}
-	return parents
+	return p
 }
 
-// isImplied reports whether a directory comes or goes with the files in it.
-func isImplied(e *edit, parents map[string]bool) bool {
-	return e.fileType() == unix.S_IFDIR && e.Kind != records.Metadata && parents[e.Path]
+// imply reports whether an edit is of a directory that comes or goes with the files in it.
+func (p parents) imply(e *edit) bool {
+	if e.fileType() != unix.S_IFDIR || e.Kind == records.Metadata {
+		return false
+	}
+	if e.after.exists() {
+		return p.after[e.after.path]
+	}
+	return p.before[e.before.path]
 }
 
 func (p *plan) isWanted(c history.Change) bool {

@@ -91,7 +91,7 @@ func trialRun(ctx context.Context, spec launcher.Spec) Finding {
 		spec.Workdir = os.TempDir()
 	}
 	// The first needs the broker to read arguments; the second must be refused.
-	spec.Argv = []string{"/bin/sh", "-c", "true </proc/self/status && ! true </"}
+	spec.Argv = []string{"/bin/sh", "-c", "true </proc/self/status && ! true </proc/sys"}
 	result, err := launcher.Run(ctx, spec)
 	switch {
 	case err != nil:

@@ -2,9 +2,14 @@ package sandbox
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/history"
+	"github.com/sandboxd/sandboxd/internal/plan"
 	"github.com/sandboxd/sandboxd/records"
 )
 
@@ -39,7 +44,26 @@ func (p *Process) beginHistory() {
 
 // hides goes by the path alone, so it also covers a harmless file with a secret's name.
 func (s *Sandbox) hides(path string) bool {
-	return s.files.Sealed() && !s.files.Decide(fsrules.Read, path).Allowed
+	if s.files.Sealed() && !s.files.Decide(fsrules.Read, path).Allowed {
+		return true
+	}
+	// A tool can remove a file that it cannot read, and root's store can read any.
+	return os.Geteuid() == 0 && isClosedTo(s.Plan.User, path)
+}
+
+// isClosedTo reports whether a file's mode, or its directory's, keeps a user from reading it.
+func isClosedTo(user plan.User, path string) bool {
+	lacks := func(name string, right uint32) bool {
+		var stat unix.Stat_t
+		if unix.Lstat(name, &stat) != nil || int(stat.Uid) == user.UID {
+			return false
+		}
+		if int(stat.Gid) == user.GID {
+			right <<= 3
+		}
+		return stat.Mode&right == 0
+	}
+	return lacks(path, unix.S_IROTH) || lacks(filepath.Dir(path), unix.S_IXOTH)
 }
 
 // noteChanges puts what the command has changed in its result.

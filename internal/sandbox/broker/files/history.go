@@ -52,7 +52,8 @@ func (c *Call) recordWrite(f *File) error {
 
 // recordRemoval calls remove, which takes e's name from whatever has it.
 func (c *Call) recordRemoval(e *Entry, remove func() error) error {
-	if !c.isRecorded(&e.File) {
+	// The store has the supervisor's rights, so it takes nothing that the tool cannot.
+	if !c.isRecorded(&e.File) || e.MayChange(c.sandbox.UID) != nil {
 		return remove()
 	}
 	return c.command.history.Removing(c.target(&e.File), remove)
@@ -77,7 +78,8 @@ func (c *Call) recordMoves(moves []move) {
 	for _, m := range moves {
 		fromPrivate := !c.isRecorded(&m.from.File)
 		toPrivate := !c.isRecorded(&m.to.File)
-		if fromPrivate && toPrivate {
+		isDoomed := m.from.MayChange(c.sandbox.UID) != nil || m.to.MayChange(c.sandbox.UID) != nil
+		if isDoomed || fromPrivate && toPrivate {
 			continue
 		}
 		c.recordTouch(&m.to.File)

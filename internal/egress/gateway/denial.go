@@ -91,8 +91,8 @@ func (x *exchange) answerDenial(code string) {
 // discardRest reads to the end of a body that was begun. After "100 Continue",
 // net/http closes on an unread one at once, and the reset loses the denial.
 func (x *exchange) discardRest() {
-	// curl loses it on HTTP/2 as well, once it is as far in as a body that is hashed.
-	begun := x.body != nil && x.r.ProtoMajor == 1 || x.hashedBytes > 0
+	// curl loses it on HTTP/2 as well, once it is as far in as a body that is hashed, or too long for a middleware.
+	begun := x.body != nil && x.r.ProtoMajor == 1 || x.hashedBytes > 0 || x.verdict.MiddlewareFailed
 	if !begun {
 		return
 	}

@@ -110,9 +110,9 @@ func TestHostileRecordsGrantOnlyTheirTargets(t *testing.T) {
 		b.must(os.Symlink(b.home, b.outside+"/link"))
 		blocked := [][3]string{
 			{"file", "read", plain}, {"file", "read", odd},
-			{"file", "read", b.outside + "/x\nsyscalls: {allow: [ptrace]}\u2028\x1b[2J"}, {"file", "read", "/"}, {"file", "read", "relative"},
+			{"file", "read", b.outside + "/x\nsyscalls: {allow: [ptrace]}\u2028\x1b[2J"}, {"file", "read", "/home"}, {"file", "read", "relative"},
 			{"file", "read", b.outside + "/../home"}, {"file", "read", b.outside + "/link/file"}, {"file", "create", "/etc/new"},
-			{"file", "write", "/etc/passwd"}, {"file", "read", "/var"}, {"syscall", "ptrace", "ptrace"},
+			{"file", "write", "/etc/passwd"}, {"file", "read", "/var/lib"}, {"syscall", "ptrace", "ptrace"},
 			{"network", "connect", b.outside + "/docker.sock"}, {"network", "listen", "0.0.0.0:80"},
 			{"network", "connect", "10.0.0.1:80"}, {"network", "connect", "localhost:80"}, {"network", "connect", "metadata.test.internal:80"},
 			{"network", "connect", "*.test:443"}, {"network", "connect", "keyed.test:443"},

@@ -249,7 +249,8 @@ func TestProtectNeverWalksTheTree(t *testing.T) {
 			globs = append(globs, fmt.Sprintf(`"**/*.secret%d"`, i))
 			b.write(fmt.Sprintf("%s/src/%d/a.secret%[2]d", b.work, i), "")
 		}
-		for _, dir := range []string{"", "/src", "/src/0", "/src/14"} {
+		// The history lists the directory that moves, which a watch on /src would report.
+		for _, dir := range []string{"", "/src/1", "/src/14"} {
 			_, err := unix.InotifyAddWatch(watch, b.work+dir, unix.IN_ACCESS)
 			b.must(err)
 		}

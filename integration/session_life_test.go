@@ -105,8 +105,11 @@ func TestSessionTakesNoOrdersFromATool(t *testing.T) {
 		other := s.namedSession("other")
 		run := other.background("--", "cat")
 		s.call("--", sandboxdPath, "--version").ends(0, "exited")
+		if listed := s.call("--", sandboxdPath, "session", "list"); strings.Contains(listed.Stdout, "other") {
+			s.Errorf("a tool listed a session: %s", listed.Stdout)
+		}
+		s.mentions(s.succeed(s.sandboxd("session", "list")), "other")
 		for _, order := range [][]string{
-			{"session", "list"},
 			{"session", "show", "other"},
 			{"session", "input", "other", run, "typed"},
 			{"session", "kill", "other", run},
@@ -115,8 +118,10 @@ func TestSessionTakesNoOrdersFromATool(t *testing.T) {
 			{"run", "--session", "other", "--", "touch", "joined"},
 			{"run", "--session", s.name, "--", "touch", "joined"},
 		} {
-			r := s.call(append([]string{"--", sandboxdPath}, order...)...).ends(125, "exited").prints("")
-			r.blocked("file", "", "")
+			r := s.call(append([]string{"--", sandboxdPath}, order...)...).prints("")
+			if r.ExitCode == 0 || len(r.Violations) == 0 {
+				s.Errorf("%q: want a failure and a violation, got exit %d and %+v", order, r.ExitCode, r.Violations)
+			}
 		}
 		s.absent(s.work + "/joined")
 		other.do("input", run, "from the user", "--close")

@@ -25,7 +25,7 @@ func TestValidateWarnsOfCommonMistakesAndNotOfTheirFixes(t *testing.T) {
 			{entry("${workdir}/.venv/bin/python", ""), `resolves to "` + cat + `", so that program has the grant`, entry(b.outside+"/absent/python", "")},
 			{entry("/bin/sh", ""), "is a shell", entry(cat, "")},
 			{entry("${workdir}/bin/*", ""), "is in writable", entry("${workdir}/bin/*", "") + "\nprotect: {read_only: [bin]}"},
-			{entry("/tmp/tool", ""), "is in writable", entry("/tmp/tool", "") + "\nfilesystem_policy: {read_only: [/tmp]}"},
+			{entry("/tmp/tool", ""), "is in writable", entry("/tmp/tool", "") + "\nfilesystem_policy: {read_only: [/usr, /tmp]}"},
 			{"filesystem_policy: {read_only: [~/]}", "tokens in .ssh, .aws", "filesystem_policy: {read_only: [~/]}\nprotect: {hidden: [~/.aws, ~/.ssh]}"},
 			{"filesystem_policy: {read_only: [~/absent]}", "grants nothing on this host", "filesystem_policy: {read_only: [/usr]}"},
 			{"filesystem_policy: {read_write: [~/absent/deeper]}", "grants nothing on this host", "filesystem_policy: {read_write: [~/absent]}"},

@@ -81,7 +81,7 @@ func (m *model) changesDependencies(from, to string) bool {
 // fd holds the file, and is negative if the name is free. It must be the very
 // file that the caller goes on to use, since another run can change what the path leads to.
 func (r *Rules) ForHarmless(d Decision, fd int) Decision {
-	if !d.guessed || d.Allowed || d.op == Exec || r.isHomeSecret(d.path) || !r.isHarmless(d, fd) {
+	if !d.guessed || d.Allowed || d.op == Exec || r.isHomeSecret(r.standIn.original(d.path)) || !r.isHarmless(d, fd) {
 		return d
 	}
 	d = r.decideFully(change{op: d.op, path: d.path, holds: d.holds, harmless: true})

@@ -71,6 +71,11 @@ func (r *Rules) placesAround(p string) iter.Seq[namedPlace] {
 				return
 			}
 		}
+		for _, place := range r.standIn.places(p) {
+			if !yield(place) {
+				return
+			}
+		}
 		for dir := parent(p); dir != ""; dir = parent(dir) {
 			find := func() []namedPlace { return r.placesOfCheckout(dir) }
 			for _, place := range r.namedPlaces.of(dir, find) {

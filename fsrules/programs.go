@@ -23,6 +23,7 @@ type programs struct {
 	allowed             map[string]string // files and whole trees as of the start, with the rule for each
 	later               []laterProgram
 	shells, loaders     []string
+	standIn             standIn
 }
 
 // laterProgram allows files in a writable tree, which may not exist yet.
@@ -145,6 +146,7 @@ func (p *programs) allowLater(placed placedProgram, source string) error {
 }
 
 func (p *programs) decide(file, readRule string) Decision {
+	file = p.standIn.original(file)
 	switch {
 	case slices.Contains(p.loaders, file):
 		return Decision{Rule: "exec", cause: loader}
@@ -177,5 +179,5 @@ func (p *programs) executable() []string {
 	for _, later := range p.later {
 		paths = append(paths, later.tree)
 	}
-	return paths
+	return p.standIn.executable(paths)
 }

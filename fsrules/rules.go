@@ -39,6 +39,7 @@ type Rules struct {
 	namedPlaces namedPlaces
 	upwards     upwards
 	tracked     trackedFiles
+	standIn     standIn
 	mayTrace    bool              // syscalls.allow has ptrace
 	kernel      map[string]uint64 // Landlock rights by path
 	// writesHiddenStream means that the tool inherits a hidden file to write to.

@@ -77,6 +77,9 @@ type Spec struct {
 	// FixedWorkdir says that the caller has resolved Workdir and judged the result.
 	// The run does not start if a link has since been put in its path.
 	FixedWorkdir bool
+	// DryRun runs the command in a private copy of the workdir, with no other tree
+	// writable and only reading requests allowed. "sandboxd apply" makes its changes.
+	DryRun bool
 	// NoFallback refuses to start if a limit could only be watched.
 	NoFallback bool
 	// Dedicated says that the calling process exists for this run alone. Run
@@ -130,6 +133,7 @@ func (s Spec) config() sandbox.Config {
 		CgroupParent: s.CgroupParent,
 		NoFallback:   s.NoFallback,
 		Dedicated:    s.Dedicated,
+		DryRun:       s.DryRun,
 		Task:         s.Task,
 		Agent:        s.Agent,
 		Call:         (*sandbox.Call)(s.Call),

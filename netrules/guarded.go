@@ -18,6 +18,9 @@ func (r *Rules) GuardedBy(forbids func(Connection) []string) *Rules {
 // Unreadable refuses an inspected connection that turned out not to carry HTTP
 // that can be judged. cause is a sentence's start, without its full stop.
 func (d Decision) Unreadable(cause string) Decision {
+	if d.isDryRun() {
+		return Decision{Policies: []string{dryRunRule}, Reason: fmt.Sprintf("%s; %s.", cause, whyDryRunReads)}
+	}
 	if len(d.forbids) == 0 {
 		return Decision{Policies: d.Policies, Reason: cause + "."}
 	}
@@ -30,6 +33,11 @@ func (d Decision) whyGuarded() string {
 
 // denyRaw refuses a connection that the tool policy must read, and the endpoint says not to.
 func (d Decision) denyRaw() Decision {
+	if d.isDryRun() {
+		denied := d.deny(nil, whyDryRunReads+", and tls: skip and protocol: tcp keep them from being read")
+		denied.Policies = []string{dryRunRule}
+		return denied
+	}
 	const why = "the tool policy must read its requests, which tls: skip and protocol: tcp prevent"
 	if len(d.forbids) == 0 {
 		return d.deny(d.endpoints, why)

@@ -27,6 +27,7 @@ type Rules struct {
 	bindings []binding
 	servers  []server
 	readOnly bool                      // only requests that read may go out
+	dryRun   bool                      // see ForDryRun
 	forbids  func(Connection) []string // see GuardedBy
 	warnings []string
 
@@ -78,7 +79,8 @@ func (r *Rules) Recompile(p *policies.Policy) (*Rules, error) {
 		home:     r.home,
 		known:    map[string]binary{},
 		forbids:  r.forbids,
-		readOnly: p.Within != nil && !p.Within.Can(policies.NetworkWrite),
+		dryRun:   r.dryRun,
+		readOnly: r.dryRun || p.Within != nil && !p.Within.Can(policies.NetworkWrite),
 	}
 	maps.Copy(next.known, r.known)
 	next.middlewares = compileMiddlewares(p.Middlewares)

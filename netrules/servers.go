@@ -111,6 +111,10 @@ func (j *judgement) govern(t sentTarget) error {
 		// Both must pass: a server may answer it as a plain GET, and otherwise it is no mere read.
 		methods = append(methods, "WEBSOCKET")
 	}
+	if j.d.isDryRun() && !every(methods, policies.ReadsOnly) {
+		j.denyOutright(dryRunRule, fmt.Sprintf("This is a dry run, so it may send only GET, HEAD and OPTIONS to %s.", j.where()))
+		return nil
+	}
 	if j.d.rules.readOnly && !every(methods, policies.ReadsOnly) {
 		j.denyOutright("tools", fmt.Sprintf("The tool declares network_read and not network_write, so it may send only GET, HEAD and OPTIONS to %s.", j.where()))
 		return nil

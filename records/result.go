@@ -20,6 +20,8 @@ type Result struct {
 	ChangeCount int      `json:"change_count"`
 	// UndoComplete says that every change was recorded, and can be undone.
 	UndoComplete bool `json:"undo_complete"`
+	// DryRun says that the changes were made in a copy of the workdir, and only kept.
+	DryRun bool `json:"dry_run,omitempty"`
 	// Interrupted says that Ctrl-C killed the tool of a dedicated run.
 	Interrupted bool `json:"-"`
 }

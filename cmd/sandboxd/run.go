@@ -47,6 +47,8 @@ func runCommand() *cobra.Command {
 			switch script := cmd.Flags().Changed("command"); {
 			case script == (len(args) > 0):
 				return f.run(cmd, errors.New("give either -- COMMAND [ARG...] or -c STRING"))
+			case cmd.Flags().Changed("session") && f.spec.DryRun:
+				return f.run(cmd, errors.New("--dry-run cannot be used with --session, whose commands share the real workdir"))
 			case cmd.Flags().Changed("session"):
 				return f.runInSession(cmd, args)
 			case f.background:
@@ -121,6 +123,7 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.spec.Env, "env", nil, "pass or set one variable, as `KEY[=VALUE]`; repeatable")
 	flags.StringArrayVar(&f.hosts, "add-host", nil, "pin a name to an address, as `NAME:IP`; grants nothing; repeatable")
 	flags.StringVar(&f.records, "records", "", "append records to this `file` as JSON Lines; /dev/fd/3 works")
+	flags.BoolVar(&f.spec.DryRun, "dry-run", false, "run in a copy of the workdir, and keep the changes for diff and apply")
 	flags.BoolVar(&f.quiet, "quiet", false, "print no summary of violations")
 	flags.StringVar(&f.spec.CgroupParent, "cgroup-parent", "", "a delegated cgroup `directory` to create ours under")
 	flags.StringVar(&f.spec.RunID, "run-id", "", "the harness's own `id` for this call")
@@ -252,6 +255,7 @@ func (f *runFlags) show(result *launcher.Result) error {
 		f.sayWarnings(result.Warnings)
 		fmt.Fprint(os.Stderr, result.Summary(result.Violations))
 		f.summarizeSession(result)
+		summarizeDryRun(result)
 	}
 	say(result.Error)
 	return exitStatus(result.ExitCode)

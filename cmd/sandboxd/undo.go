@@ -73,6 +73,10 @@ func (f *undoFlags) request(args []string, dash int) (history.UndoRequest, error
 func printUndone(undone *history.Undone) {
 	sayConflicts("skipped", undone.Skipped)
 	runs := records.Printable(strings.Join(undone.Undoes, ", "))
+	if undone.DryRun {
+		printf("Nothing to undo: %s was a dry run, and changed nothing.\n", runs)
+		return
+	}
 	if undone.RunID == "" {
 		printf("Nothing to undo: the files are as they were before %s.\n", runs)
 		return

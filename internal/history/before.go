@@ -25,7 +25,7 @@ type Target struct {
 func (r *Recorder) change(t Target, note func(now *State)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.run.sealed {
+	if r.run.sealed || r.run.DryRun {
 		return
 	}
 	now, err := stateOf(t.FD)
@@ -136,7 +136,7 @@ func (r *Recorder) MayChangeNameless(fd int) (may bool) {
 		may = r.madeHere[now.ID]
 		r.unsettleNamesOf(now)
 	})
-	return may
+	return may || r.run.DryRun
 }
 
 // touch notes that a path is about to change. isOpen says that someone else has it open for writing.

@@ -27,7 +27,11 @@ type Header struct {
 	Started time.Time `json:"started"`
 	// Undoes has the ids of the runs that this one takes back, if it is an undo.
 	Undoes []string `json:"undoes,omitempty"`
-	Limits Limits   `json:"limits"`
+	// DryRun says that its changes were made in a copy, and only kept.
+	DryRun bool `json:"dry_run,omitempty"`
+	// Applies is the id of the dry run whose changes this one makes, if it is an apply.
+	Applies string `json:"applies,omitempty"`
+	Limits  Limits `json:"limits"`
 	// Private is the run's private directory, which stays until it is cleared up.
 	Private Text `json:"private,omitempty"`
 }
@@ -49,6 +53,8 @@ const (
 	lineAfter   = "after"   // a path's state after the changes so far
 	lineFull    = "full"    // changes from here on may be missing
 	lineSealed  = "sealed"  // the run is over
+
+	lineCompared = "compared" // a dry run's changes are all there
 
 	// An undo writes all its steps, and then marks how far it has got.
 	lineStep      = "step"

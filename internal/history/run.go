@@ -29,6 +29,7 @@ type Run struct {
 	contents  map[string]content // by the file's ID
 	full      bool
 	sealed    bool
+	compared  bool
 	restoring restoring
 }
 
@@ -73,6 +74,8 @@ func (r *Run) apply(l *line) {
 		r.contents[l.Content.ID] = *l.Content
 	case l.Kind == lineFull:
 		r.full = true
+	case l.Kind == lineCompared:
+		r.compared = true
 	case l.Kind == lineSealed:
 		r.sealed = true
 	default:

@@ -36,7 +36,7 @@ const (
 
 func (r *Recorder) settleLater() {
 	// An undo notes all its paths before it changes any.
-	if r.settler != nil || r.run.Undoes != nil {
+	if r.settler != nil || r.run.Undoes != nil || r.run.Applies != "" {
 		return
 	}
 	r.settler = time.AfterFunc(settleInterval, func() {

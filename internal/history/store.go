@@ -132,15 +132,19 @@ func (s Store) Each(visit func(*Run) bool) error {
 // LastChange returns the newest run that changed a file. If session is not
 // empty, only its runs count.
 func (s Store) LastChange(session string) (*Run, error) {
+	return s.lastChange("run", func(run *Run) bool { return session == "" || run.Session == session })
+}
+
+func (s Store) lastChange(kind string, counts func(*Run) bool) (*Run, error) {
 	var found *Run
 	err := s.Each(func(run *Run) bool {
-		if (session == "" || run.Session == session) && len(run.Changes()) > 0 {
+		if counts(run) && len(run.Changes()) > 0 {
 			found = run
 		}
 		return found == nil
 	})
 	if err == nil && found == nil {
-		err = fmt.Errorf("%w: none here has changed a file", ErrNoRun)
+		err = fmt.Errorf("%w: no %s here has changed a file", ErrNoRun, kind)
 	}
 	return found, err
 }
@@ -173,6 +177,7 @@ func (s Store) Find(runID string) (*Run, error) {
 }
 
 // activeSince returns the runs that were still being recorded at some time, oldest first.
+// It leaves out dry runs, which changed nothing.
 func (s Store) activeSince(since time.Time) ([]*Run, error) {
 	names, err := s.names()
 	if err != nil {
@@ -192,7 +197,9 @@ func (s Store) activeSince(since time.Time) ([]*Run, error) {
 		if err != nil {
 			return nil, err
 		}
-		runs = append(runs, run)
+		if !run.DryRun {
+			runs = append(runs, run)
+		}
 	}
 	return runs, nil
 }

@@ -45,6 +45,10 @@ type Undone struct {
 	Resumed bool
 	// Skipped are the paths that Force could not restore.
 	Skipped []Conflict
+	// DryRun says that there was nothing to take back, as the run was a dry one.
+	DryRun bool
+
+	applies string // the dry run, if the steps were an apply's
 }
 
 // MarshalJSON gives the form in which every route answers.
@@ -86,6 +90,9 @@ func (s Store) Undo(request UndoRequest) (*Undone, error) {
 	if err != nil {
 		return nil, err
 	}
+	if runs[0].DryRun {
+		return &Undone{Outcome: Outcome{Complete: true}, Undoes: []string{runs[0].RunID}, DryRun: true}, nil
+	}
 	return s.undo(runs, request)
 }
 
@@ -99,15 +106,17 @@ func (s Store) lockForUndo(flags int) (*os.File, error) {
 
 // choose returns the runs to take back, oldest first.
 func (s Store) choose(request UndoRequest) ([]*Run, error) {
+	isOwn := func(run *Run) bool { return request.Session == "" || run.Session == request.Session }
 	find := func() (*Run, error) { return s.Find(request.RunID) }
 	if request.RunID == "" {
-		find = func() (*Run, error) { return s.LastChange(request.Session) }
+		find = func() (*Run, error) {
+			return s.lastChange("run", func(run *Run) bool { return isOwn(run) && !run.DryRun })
+		}
 	}
 	first, err := find()
 	if err != nil {
 		return nil, err
 	}
-	isOwn := func(run *Run) bool { return request.Session == "" || run.Session == request.Session }
 	if !isOwn(first) {
 		return nil, fmt.Errorf("%w as %.200q in this session", ErrNoRun, request.RunID)
 	}
@@ -115,9 +124,13 @@ func (s Store) choose(request UndoRequest) ([]*Run, error) {
 		return []*Run{first}, nil
 	}
 	runs, err := s.activeSince(first.Started)
-	return slices.DeleteFunc(runs, func(run *Run) bool {
+	runs = slices.DeleteFunc(runs, func(run *Run) bool {
 		return run.name < first.name || !isOwn(run) || run.name != first.name && len(run.entries) == 0
-	}), err
+	})
+	if len(runs) == 0 {
+		return []*Run{first}, err // a dry run, and no change since
+	}
+	return runs, err
 }
 
 func (s Store) undo(runs []*Run, request UndoRequest) (*Undone, error) {
@@ -246,10 +259,14 @@ func (r *restorer) finish() (*Undone, error) {
 	err := r.restore()
 	if err != nil && !errors.Is(err, errNotStaged) {
 		r.release()
-		return nil, fmt.Errorf("%w; put that right, and undo again to do the rest", err)
+		command := "undo"
+		if r.run.Applies != "" {
+			command = "apply"
+		}
+		return nil, fmt.Errorf("%w; put that right, and %s again to do the rest", err, command)
 	}
 	r.add(&line{Kind: lineRestored})
-	undone := &Undone{Outcome: r.Ended(), RunID: r.run.RunID, Undoes: r.run.Undoes}
+	undone := &Undone{Outcome: r.Ended(), RunID: r.run.RunID, Undoes: r.run.Undoes, applies: r.run.Applies}
 	_ = os.Remove(r.run.store.unfinishedPath()) // else the next undo finds that it is finished
 	r.Close()
 	if err != nil {

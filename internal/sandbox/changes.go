@@ -34,7 +34,8 @@ func (p *Process) beginHistory() {
 			RunID:   p.id,
 			Session: s.config.Session,
 			Workdir: history.Text(fsrules.Resolve(s.Plan.Host.Workdir)),
-			Limits:  history.Limits{NoContents: undo.Off, Keep: undo.KeepFor(), MaxBytes: undo.MaxBytes()},
+			Limits:  history.Limits{NoContents: undo.Off && s.dry == nil, Keep: undo.KeepFor(), MaxBytes: undo.MaxBytes()},
+			DryRun:  s.dry != nil,
 			Private: history.Text(private),
 		},
 		Hides: s.hides,
@@ -44,7 +45,7 @@ func (p *Process) beginHistory() {
 
 // hides goes by the path alone, so it also covers a harmless file with a secret's name.
 func (s *Sandbox) hides(path string) bool {
-	if s.files.Sealed() && !s.files.Decide(fsrules.Read, path).Allowed {
+	if s.files.Sealed() && !s.files.Decide(fsrules.Read, s.dry.inCopy(path)).Allowed {
 		return true
 	}
 	// A tool can remove a file that it cannot read, and root's store can read any.
@@ -71,13 +72,16 @@ func (p *Process) noteChanges() {
 	outcome := p.changesSoFar()
 	p.recordChanges(outcome, nil)
 	result := &p.result
+	result.DryRun = p.sandbox.config.DryRun
 	result.UndoComplete = outcome.Complete
 	result.ChangeCount = len(outcome.Changes)
 	result.Changes = []records.Change{}
 	for _, change := range outcome.Changes[:min(len(outcome.Changes), maxListedChanges)] {
 		result.Changes = append(result.Changes, p.masked(change.Change))
 	}
-	if !outcome.Complete && !p.sandbox.Plan.Policy.Undo.Off {
+	if !outcome.Complete && result.DryRun {
+		p.warn("this dry run cannot be applied, as its changes could not all be kept: they pass undo.max_size, the disk is full, or you changed the same files meanwhile")
+	} else if !outcome.Complete && !p.sandbox.Plan.Policy.Undo.Off {
 		p.warn(whyIncomplete(outcome, p.id))
 	}
 }

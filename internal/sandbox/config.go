@@ -40,6 +40,7 @@ type Config struct {
 	CgroupParent string
 	NoFallback   bool
 	Dedicated    bool
+	DryRun       bool
 	Task         string
 	Agent        string
 	Session      string

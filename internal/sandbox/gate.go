@@ -40,6 +40,9 @@ func (p *Process) openGate() {
 	s := p.sandbox
 	own := s.Gate.For(cmp.Or(p.command.Task, s.config.Task))
 	own.Recorder = gate.Recorder{State: s.Plan.Host.State, Hide: s.secrets.Hide, Events: p.handle}
+	if s.dry != nil {
+		own.Original = s.dry.original
+	}
 	p.gate = own
 }
 

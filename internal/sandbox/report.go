@@ -33,7 +33,7 @@ func (p *Process) handle(event events.Event) {
 
 // report records what was refused, or what the tool policy let through or held up.
 func (p *Process) report(verdict events.Verdict) {
-	v := p.sandbox.Plan.Record(verdict)
+	v := p.sandbox.recordOf(verdict)
 	if v.Decision == records.Allow || v.Decision == records.RequiresApproval {
 		p.recordDecision(v)
 		return
@@ -51,14 +51,14 @@ func (p *Process) explainFailure() {
 		return
 	}
 	for _, probe := range attached.RefusedProbes() {
-		p.recordViolation(p.sandbox.Plan.Record(probe))
+		p.recordViolation(p.sandbox.recordOf(probe))
 	}
 }
 
 func (p *Process) recordActivity(a records.Activity) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.journal.Did(a)
+	p.journal.Did(p.sandbox.dry.originalActivity(a))
 }
 
 func (p *Process) markActivityIncomplete() {

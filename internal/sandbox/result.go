@@ -36,10 +36,11 @@ func (p *Process) writeFirstRecord() error {
 
 // otherDir returns where the command starts, unless that is the workdir.
 func (p *Process) otherDir() string {
-	if p.dir == p.sandbox.Plan.Host.Workdir {
+	s := p.sandbox
+	if p.dir == s.dry.inCopy(s.Plan.Host.Workdir) {
 		return ""
 	}
-	return p.dir
+	return s.dry.original(p.dir)
 }
 
 // standingWarnings returns the plan's warnings, and those noted for the command.

@@ -21,6 +21,7 @@ func Run(ctx context.Context, config Config, command Command) (*records.Result, 
 
 	p.signals = catchSignals(config.Dedicated)
 	err := p.runAlone(ctx)
+	p.keepDryRun()
 	if leftover := s.close(); leftover != nil {
 		p.note(fmt.Sprintf("could not clear up: %v", leftover))
 	}

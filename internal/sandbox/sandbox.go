@@ -36,7 +36,8 @@ type Sandbox struct {
 	env     plan.Environment
 	secrets *secrets.Keeper
 	gateway *gateway.Gateway
-	shell   *shell // nil unless lasting
+	shell   *shell  // nil unless lasting
+	dry     *dryRun // nil unless the run is a dry one
 
 	// background is work that ends before the directories are removed.
 	background sync.WaitGroup
@@ -112,8 +113,16 @@ func (s *Sandbox) open() (err error) {
 	if err := s.compileFiles(); err != nil {
 		return err
 	}
+	if s.config.DryRun {
+		if err := s.beginDryRun(); err != nil {
+			return err
+		}
+	}
 	s.env = s.Plan.Environment(s.dirs.Home, s.dirs.Tmp)
 	s.env.Add(s.config.Env)
+	if err := s.useEmptyCache(); err != nil {
+		return err
+	}
 	if err := s.openGateway(); err != nil {
 		return err
 	}

@@ -69,6 +69,7 @@ func (p *Process) findProgram() (err error) {
 	p.execArgv = argv
 	p.execEnv = env.List()
 	p.program, err = s.Plan.FindProgram(argv, env["PATH"], p.dir)
+	p.enterCopy()
 	return err
 }
 

@@ -39,6 +39,12 @@ func NewRun(state, name string, uid, gid int) (*Run, error) {
 	return r, nil
 }
 
+// MakePrivate makes a further directory that only uid can enter, and returns its path.
+func (r *Run) MakePrivate(name string, uid, gid int) (string, error) {
+	dir := filepath.Join(r.Dir, name)
+	return dir, mkdirFor(dir, uid, gid)
+}
+
 // mkdirLocked keeps a sweep from seeing the directory before it is locked.
 func mkdirLocked(state, dir string) (*os.File, error) {
 	gate, err := lock(state, unix.LOCK_SH)

@@ -1,6 +1,10 @@
 package gate
 
-import "github.com/sandboxd/sandboxd/internal/tools/toolrules"
+import (
+	"slices"
+
+	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
+)
 
 // For returns a gate for one command, with the same rules but its own task and
 // Recorder. It follows g's Bind.
@@ -11,4 +15,18 @@ func (g *Gate) For(task string) *Gate {
 		return s
 	}
 	return &Gate{policy: g.policy, rules: g.rules, places: g.places, setting: setting, digest: g.digest}
+}
+
+// inWorkdir makes the rules about a path in the workdir hold for a dry run's copy of it.
+func (g *Gate) inWorkdir(a Attempt) Attempt {
+	if g.Original == nil {
+		return a
+	}
+	a.Binary = g.Original(a.Binary)
+	a.Dir = g.Original(a.Dir)
+	a.Argv = slices.Clone(a.Argv)
+	for i, word := range a.Argv {
+		a.Argv[i] = g.Original(word)
+	}
+	return a
 }

@@ -28,6 +28,8 @@ import (
 // Gate judges one run's actions. It is safe for concurrent use.
 type Gate struct {
 	Recorder // needed only by Pass
+	// Original, if set, puts the workdir in the place of a dry run's copy of it.
+	Original func(text string) string
 
 	policy  *policies.Policy
 	rules   *toolrules.Rules
@@ -131,6 +133,7 @@ func deny(rule, format string, args ...any) toolrules.Verdict {
 
 // Judge goes as far as the policy alone can: it runs and asks nothing.
 func (g *Gate) Judge(a Attempt) toolrules.Verdict {
+	a = g.inWorkdir(a)
 	if a.Unlisted() {
 		return g.judgeUnlisted(a.Action)
 	}
@@ -172,6 +175,7 @@ func writes(a toolrules.Action) bool {
 // Pass takes an action down the whole path and records the outcome, which is
 // Allow or Deny. It may wait for a person until ctx ends.
 func (g *Gate) Pass(ctx context.Context, a Attempt) toolrules.Verdict {
+	a = g.inWorkdir(a)
 	v := g.Judge(a)
 	if a.Detail == nil {
 		a.Detail = func() string { return "" }

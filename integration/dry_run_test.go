@@ -96,6 +96,9 @@ func TestDryRunNamesTheRealPaths(t *testing.T) {
 		out := b.succeed(b.runCommand("--json", "--dry-run", "--", "rm", file))
 		b.mentions(out, `"dry_run":true`, `{"path":"`+file+`","change":"deleted"}`)
 		b.mentions(b.read(file), "old")
+		b.mentions(b.succeed(b.sandboxd("log")), "(dry run)", "deleted")
+		b.succeed(b.sandboxd("apply"))
+		b.mentions(b.succeed(b.sandboxd("log")), "Apply of ")
 		b.mentions(strings.Join(b.dryRun("pwd >where").Warnings, ""), b.work+"/where", "path of the dry run's copy")
 		b.mentions(b.run("--dry-run", "--session", "s", "--", "true").ends(125, "error").Error, "--session")
 	})
@@ -185,7 +188,7 @@ func TestDryRunKeepsTheRulesForPrograms(t *testing.T) {
 			b.must(os.Chmod(b.write(b.work+"/"+name, "#!/bin/sh\necho ran\n"), 0o755))
 		}
 		b.use("exec: {allow: [/bin/sh, %[1]s/listed, %[1]s/forbidden]}", b.work)
-		b.write(b.work+"/.sandboxd/guardrails/no.cedar", fmt.Sprintf("forbid(principal, action, resource) when { resource has path && resource.path == %q };", b.work+"/forbidden"))
+		b.write(b.work+"/.sandboxd/guardrails/no.cedar", fmt.Sprintf("forbid(principal, action, resource) when { resource has binary && resource.binary == %q };", b.work+"/forbidden"))
 		b.dryRun("./listed").clean().prints("ran\n")
 		b.dryRun("./unlisted").prints("").blocked("exec", "", b.work+"/unlisted")
 		b.dryRun("./forbidden").prints("").blocked("exec", "", b.work+"/forbidden")
@@ -208,7 +211,7 @@ func TestDryRunOnlyReadsFromServers(t *testing.T) {
 		b.dryRun("curl -s " + at).clean().prints("hello")
 		b.mentions(b.dryRun("curl -s -d x "+at).blocked("http", "POST", "").Reason, "dry run")
 		b.mentions(b.dryRun("curl -s "+server.at("raw.test")).blocked("network", "connect", "").Reason, "dry run")
-		b.mentions(b.dryRun("printf 'no http\\n\\n' | curl -s -m 10 telnet://"+at).blocked("", "", "").Reason, "dry run")
+		b.mentions(b.dryRun("curl -s -X 'not HTTP at all' "+at).blocked("network", "connect", at).Reason, "dry run")
 		b.sh("curl -s -d x %s", at).clean()
 		if posts.Load() != 1 {
 			b.Errorf("the server got %d posts, want only that of the real run", posts.Load())

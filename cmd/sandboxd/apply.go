@@ -18,7 +18,7 @@ func applyCommand() *cobra.Command {
 		Long: "Make the changes of a dry run. RUN defaults to the last dry run here that changed something.\n" +
 			"An apply is a run too, so undo takes it back.\n\n" +
 			"The exit status is 1 if there is no such run, or if a file has changed since. Nothing is changed then.",
-		Example: "  sandboxd run --dry-run -- gofmt -w .\n  sandboxd diff\n  sandboxd apply",
+		Example: "  sandboxd apply\n  sandboxd apply 3fq2k7",
 		Args:    cobra.MaximumNArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return noIfRefused(cmd, apply(cmd, workdir, args)) },
 	}

@@ -35,7 +35,7 @@ func (p *Process) beginHistory() {
 			Session: s.config.Session,
 			Workdir: history.Text(fsrules.Resolve(s.Plan.Host.Workdir)),
 			Limits:  history.Limits{NoContents: undo.Off && s.dry == nil, Keep: undo.KeepFor(), MaxBytes: undo.MaxBytes()},
-			DryRun:  s.dry != nil,
+			DryRun:  s.config.DryRun,
 			Private: history.Text(private),
 		},
 		Hides: s.hides,

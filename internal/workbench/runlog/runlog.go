@@ -40,6 +40,9 @@ type Entry struct {
 
 	Undoes   []string `json:"undoes,omitempty"`
 	UndoneBy []string `json:"undone_by,omitempty"`
+	// DryRun says that its changes were only kept. Applies names the dry run whose changes it made.
+	DryRun  bool   `json:"dry_run,omitempty"`
+	Applies string `json:"applies,omitempty"`
 
 	Changes     []Change            `json:"changes"`
 	Programs    []records.Activity  `json:"programs"`
@@ -113,12 +116,13 @@ func describe(run *history.Run) *Entry {
 	e := &Entry{
 		RunID: run.RunID, Session: run.Session, Started: run.Started, Workdir: string(run.Workdir),
 		Running: run.Live, Undoes: run.Undoes, UndoComplete: run.Complete(),
+		DryRun: run.DryRun, Applies: run.Applies,
 		Changes: []Change{}, Violations: []records.Violation{}, Approvals: []records.Approval{},
 	}
 	for _, c := range run.Changes() {
 		e.Changes = append(e.Changes, Change{Change: c.Change, Unsaved: c.Unsaved, isDir: isDir(c)})
 	}
-	if e.isUndo() {
+	if e.isUndo() || e.Applies != "" {
 		e.ActivityComplete = true
 		e.RecordsComplete = true
 	}

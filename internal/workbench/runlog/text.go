@@ -93,6 +93,9 @@ func (e *Entry) Text(whole bool) string {
 
 func (e *Entry) title() string {
 	title := "run " + e.RunID
+	if e.DryRun {
+		return title + " (dry run)"
+	}
 	by := strings.Join(e.UndoneBy, ", ")
 	switch undone := e.undoneChanges(); undone {
 	case 0:
@@ -128,7 +131,7 @@ func (e *Entry) ending() string {
 	switch {
 	case e.ExitCode == nil && e.Running:
 		return "not yet"
-	case e.isUndo():
+	case e.isUndo() || e.Applies != "":
 		return ""
 	case e.ExitCode == nil:
 		return "unknown, as sandboxd was killed"
@@ -148,6 +151,9 @@ func (e *Entry) ending() string {
 func (e *Entry) commandLines() (lines []string) {
 	if e.isUndo() {
 		return []string{"Undo of " + strings.Join(e.Undoes, ", ")}
+	}
+	if e.Applies != "" {
+		return []string{"Apply of " + e.Applies}
 	}
 	prompt := "$ "
 	for text := range strings.Lines(command(e.Argv)) {

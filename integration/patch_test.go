@@ -135,12 +135,12 @@ func TestPatchNamesWhatGitCannotApply(t *testing.T) {
 	t.Parallel()
 	eachUser(t, func(b *box) {
 		b.use("filesystem_policy: {read_write: [%q]}", b.outside)
-		b.unconfined("git init -q; echo 1 >kept; echo 2 >private; echo 3 >../outside/in")
+		b.unconfined("git init -q; echo 1 >kept; echo 2 >private; touch -d 2001-01-01 touched; echo 3 >../outside/in")
 		old := b.copyOfWork()
-		b.sh("echo 2 >kept; git add kept; mkdir empty; mkfifo pipe; chmod 600 private; mv ../outside/in .; echo 4 >../outside/out; truncate -s 33M big; echo 5 >GIT~1").clean()
+		b.sh("echo 2 >kept; git add kept; mkdir empty; mkfifo pipe; chmod 600 private; touch touched; mv ../outside/in .; echo 4 >../outside/out; truncate -s 33M big; echo 5 >GIT~1").clean()
 		patch := b.patch()
 		b.mentions(patch, "# Not shown (git's own files): ", "(empty directory): created empty", "(FIFO, socket or device): created pipe",
-			"attributes): metadata private", "(outside the workdir): created "+b.outside+"/out", "(larger than 32 MiB): created big")
+			"attributes): metadata private", "(only the time): 1 metadata", "(outside the workdir): created "+b.outside+"/out", "(larger than 32 MiB): created big")
 		b.mentions(b.patch("--", ".git"), "created .git/index")
 		want := b.asGitSees(old)
 		want["/kept"] = "0 2\n"

@@ -1,7 +1,9 @@
 package patch
 
 import (
+	"bytes"
 	"cmp"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,7 +21,8 @@ const (
 	whyGit        = "git's own files"
 	whyDirectory  = "empty directory"
 	whySpecial    = "FIFO, socket or device"
-	whyAttributes = "only permissions, owner, time or attributes"
+	whyAttributes = "only permissions, owner or attributes"
+	whyTime       = "only the time"
 	whyTooLarge   = "larger than 32 MiB"
 	whyNotKept    = "content not kept"
 	whyDependent  = "needs a change that is left out"
@@ -172,7 +175,7 @@ func (p *plan) whyOmitted(e *edit, hidden map[string]bool) string {
 	case outOfReach != "":
 		return outOfReach
 	case e.Kind == records.Metadata && gitMode(e.before.state) == gitMode(e.after.state):
-		return whyAttributes
+		return whyNoPatch(e.before.state, e.after.state)
 	case e.fileType() == unix.S_IFDIR:
 		return whyDirectory
 	case e.fileType() != unix.S_IFREG && e.fileType() != unix.S_IFLNK:
@@ -185,6 +188,15 @@ func (p *plan) whyOmitted(e *edit, hidden map[string]bool) string {
 		return whyNotKept
 	}
 	return ""
+}
+
+// whyNoPatch says how two files differ that are the same to git.
+func whyNoPatch(before, after *history.State) string {
+	sameOwner := before.UID == after.UID && before.GID == after.GID
+	if before.Mode == after.Mode && sameOwner && maps.EqualFunc(before.Xattrs, after.Xattrs, bytes.Equal) {
+		return whyTime
+	}
+	return whyAttributes
 }
 
 // whyOutOfReach says why git apply would refuse a path, and with it the whole patch.

@@ -34,7 +34,7 @@ func (p *plan) section(e *edit) []byte {
 	}
 	header := p.header(e, c)
 	if len(header) == 1 {
-		return p.noteLine(p.omission(e.Change, whyAttributes))
+		return p.noteLine(p.omission(e.Change, whyNoPatch(e.before.state, e.after.state)))
 	}
 	var out bytes.Buffer
 	for _, line := range header {

@@ -48,8 +48,8 @@ func (p *plan) notes() []string {
 	}
 	for _, why := range slices.Sorted(maps.Keys(byReason)) {
 		edits := byReason[why]
-		// Every commit changes a dozen of git's files, whose names say little.
-		if why == whyGit && len(p.Paths) == 0 {
+		// Every commit changes a dozen of git's files, and sed -i touches all it reads. Their names say little.
+		if (why == whyGit || why == whyTime) && len(p.Paths) == 0 {
 			notes = append(notes, fmt.Sprintf("Not shown (%s): %s", why, countByKind(edits)))
 			continue
 		}

@@ -43,6 +43,9 @@ func (r *Recorder) Touching(t Target) {
 	r.change(t, func(now *State) { r.touch(t, now, false) })
 }
 
+// TouchingPrivate is Touching for a private file, which may have a recorded name too.
+func (r *Recorder) TouchingPrivate(private Target) { r.change(private, r.unsettleNamesOf) }
+
 // Writing comes before a regular file is truncated or opened for writing. Writes
 // cannot be trapped, so this is the last chance to save it.
 func (r *Recorder) Writing(t Target) {
@@ -65,7 +68,7 @@ func (r *Recorder) WritingPrivate(private Target) {
 			r.saveCopy(private, now, true)
 			return
 		}
-		if r.searched[now.ID] || r.madeHere[now.ID] {
+		if r.searched[now.ID] || r.madeHere[now.ID] || isBornAfter(private.FD, r.run.Started) {
 			return
 		}
 		if len(r.searched) == maxSearches {

@@ -20,12 +20,21 @@ func reopen(fd, flags int) (*os.File, error) {
 		return os.NewFile(uintptr(opened), fdPath(fd)), nil
 	}
 	file, err := open()
-	var stat unix.Stat_t
-	if !errors.Is(err, unix.EACCES) || unix.Fstat(fd, &stat) != nil || unix.Chmod(fdPath(fd), stat.Mode&0o7777|0o600) != nil {
-		return file, err
+	if errors.Is(err, unix.EACCES) {
+		whileUnlocked(fd, func() { file, err = open() })
 	}
-	defer func() { _ = unix.Chmod(fdPath(fd), stat.Mode&0o7777) }() // it worked a moment ago
-	return open()
+	return file, err
+}
+
+// whileUnlocked gives a file's owner the right to read and write it for a moment.
+// It does nothing for another user's file.
+func whileUnlocked(fd int, use func()) {
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) != nil || unix.Chmod(fdPath(fd), stat.Mode&0o7777|0o600) != nil {
+		return
+	}
+	use()
+	_ = unix.Chmod(fdPath(fd), stat.Mode&0o7777) // it worked a moment ago
 }
 
 // openSaved opens a content in the store. A linked one has the mode that it had outside.
@@ -41,17 +50,22 @@ func openSaved(name string) (*os.File, error) {
 // isOpenForWriting reports whether any process can still write to a file, through
 // a descriptor or a shared mapping. The kernel then refuses a lease. It tells only
 // the file's owner, so for another's the answer is no.
-func isOpenForWriting(fd int) bool {
+func isOpenForWriting(fd int) bool { return errors.Is(tryLease(fd), unix.EAGAIN) }
+
+// mayBeOpenForWriting is also true where the kernel does not tell.
+func mayBeOpenForWriting(fd int) bool { return tryLease(fd) != nil }
+
+func tryLease(fd int) error {
 	opened, err := unix.Open(fdPath(fd), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return false
+		return err
 	}
 	defer unix.Close(opened)
 	_, err = unix.FcntlInt(uintptr(opened), unix.F_SETLEASE, unix.F_RDLCK)
 	if err == nil {
 		_, _ = unix.FcntlInt(uintptr(opened), unix.F_SETLEASE, unix.F_UNLCK) // a fork may hold a copy
 	}
-	return errors.Is(err, unix.EAGAIN)
+	return err
 }
 
 // copyBytes fills an empty file with the first size bytes of another. It shares

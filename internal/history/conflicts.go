@@ -116,7 +116,7 @@ func (j *judge) isAsLeft(g *goal, fd int, now *State) bool {
 	if !now.isRegular() || !left.isRegular() {
 		return now.looksLike(left)
 	}
-	if now.looksLike(left) && now.ID == left.ID && (now.Changed == left.Changed || g.latest.run.isIntact(left.ID)) {
+	if now.looksLike(left) && now.ID == left.ID && (!now.wasTouchedSince(left) || g.latest.run.isIntact(left.ID)) {
 		return true
 	}
 	if g.latest.copyAfter == "" {
@@ -132,6 +132,12 @@ func (j *judge) isAsLeft(g *goal, fd int, now *State) bool {
 	}
 	defer file.Close()
 	return g.latest.left(file, now)
+}
+
+// wasTouchedSince goes by ctime, where that tells. It also moves when a file loses a
+// name, as in the run's TMPDIR, and when we look into one that its owner may not read.
+func (s *State) wasTouchedSince(earlier *State) bool {
+	return s.Changed != earlier.Changed && s.Links == earlier.Links && s.Mode&unix.S_IRUSR != 0
 }
 
 // left reports whether a file holds the same work as the copy of what a run left.

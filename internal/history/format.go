@@ -1,6 +1,7 @@
 package history
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"strings"
@@ -102,6 +103,20 @@ type content struct {
 	Linked bool `json:"linked,omitempty"`
 	// Why says why they could not be saved.
 	Why string `json:"why,omitempty"`
+}
+
+// Xattrs are a file's extended attributes, by name.
+type Xattrs map[Text][]byte
+
+// MarshalJSON escapes the names. For a map's keys, encoding/json would call
+// UnmarshalText, but not MarshalText.
+func (x Xattrs) MarshalJSON() ([]byte, error) {
+	escaped := map[string][]byte{}
+	for name, value := range x {
+		text, _ := name.MarshalText() // it never fails
+		escaped[string(text)] = value
+	}
+	return json.Marshal(escaped)
 }
 
 // Text is a path or a link's target. Those need not be UTF-8, as JSON must, so

@@ -54,6 +54,7 @@ func (r *Recorder) noteArrivals(arrivals []Target) {
 
 func (r *Recorder) noteLeaving(m Move, t Target, now *State) {
 	if m.FromPrivate {
+		r.saveCopy(t, now, true) // if it was ours before, the tool may have changed it there
 		return
 	}
 	r.touch(t, now, false)
@@ -114,7 +115,7 @@ func (w *walk) from(t Target, state *State) error {
 
 // eachRegularFile visits those beneath a directory, and reports whether it saw them all.
 func eachRegularFile(dir string, visit func(Target, *State)) bool {
-	w := walk{visit: func(t Target, now *State) {
+	w := walk{files: tree{mayUnlock: true}, visit: func(t Target, now *State) {
 		if now.isRegular() {
 			visit(t, now)
 		}

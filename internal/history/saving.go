@@ -30,6 +30,7 @@ func (r *Recorder) saveLink(t Target, now *State) bool {
 	if r.run.originals[now.ID] == nil {
 		return false
 	}
+	r.flush() // a link moves the file's ctime, which the record must explain after a kill
 	err := r.store(now, now.ID, func(name string) error {
 		return unix.Linkat(unix.AT_FDCWD, fdPath(t.FD), unix.AT_FDCWD, name, unix.AT_SYMLINK_FOLLOW)
 	})

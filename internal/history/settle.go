@@ -97,8 +97,8 @@ type settling struct {
 func (s *settling) settleOne(e *entry) {
 	err := s.files.with(e.path, func(fd int, now *State) error {
 		l := &line{Kind: lineAfter, Path: Text(e.path), State: now, Time: time.Now().UnixNano()}
-		if s.when == whileRunning {
-			l.Open = now.isRegular() && isOpenForWriting(fd)
+		if s.when == whileRunning && now.isRegular() {
+			l.Open = s.mayStillChange(fd, now)
 		}
 		if l.Open && e.settled != 0 && now.looksLike(e.after) {
 			return nil
@@ -112,6 +112,15 @@ func (s *settling) settleOne(e *entry) {
 	if err != nil && s.when != whileRunning {
 		s.noteMissing()
 	}
+}
+
+// mayStillChange takes a file that the run has opened to be open still, unless the
+// kernel says otherwise. Else later writes would be missed, and its old content dropped.
+func (s *settling) mayStillChange(fd int, now *State) bool {
+	if s.run.isIntact(now.ID) {
+		return isOpenForWriting(fd)
+	}
+	return mayBeOpenForWriting(fd)
 }
 
 func (s *settling) describeContent(e *entry, fd int, l *line) {

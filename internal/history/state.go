@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,10 +23,10 @@ type State struct {
 	Links uint32 `json:"links"`
 	Size  int64  `json:"size"`
 	// Modified and Changed are mtime and ctime, in nanoseconds.
-	Modified int64           `json:"mtime"`
-	Changed  int64           `json:"ctime"`
-	Target   Text            `json:"target,omitempty"` // a symlink's
-	Xattrs   map[Text][]byte `json:"xattrs,omitempty"`
+	Modified int64  `json:"mtime"`
+	Changed  int64  `json:"ctime"`
+	Target   Text   `json:"target,omitempty"` // a symlink's
+	Xattrs   Xattrs `json:"xattrs,omitempty"`
 }
 
 // Type returns the file's S_IF type, or 0 if there is no file.
@@ -103,6 +104,14 @@ func identify(fd int, stat *unix.Statx_t) string {
 	return fmt.Sprintf("%x-%x", stat.Ino, nanoseconds(stat.Btime))
 }
 
+func isBornAfter(fd int, moment time.Time) bool {
+	var stat unix.Statx_t
+	if unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat) != nil || stat.Mask&unix.STATX_BTIME == 0 {
+		return false
+	}
+	return nanoseconds(stat.Btime) > moment.UnixNano() && !isOverlay(fd, unix.Mkdev(stat.Dev_major, stat.Dev_minor))
+}
+
 // overlays says of each device seen so far whether it is an overlay's.
 var overlays sync.Map
 
@@ -128,7 +137,12 @@ func xattrsOf(fd int) map[Text][]byte {
 		if xattrs == nil {
 			xattrs = map[Text][]byte{}
 		}
-		xattrs[Text(name)] = readSized(func(into []byte) (int, error) { return unix.Getxattr(path, name, into) })
+		get := func(into []byte) (int, error) { return unix.Getxattr(path, name, into) }
+		read := func() { xattrs[Text(name)] = readSized(get) }
+		read()
+		if _, err := get(nil); errors.Is(err, unix.EACCES) {
+			whileUnlocked(fd, read)
+		}
 	}
 	return xattrs
 }

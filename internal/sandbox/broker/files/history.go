@@ -27,8 +27,11 @@ func (c *Call) target(f *File) history.Target {
 
 // recordTouch comes before a change that loses no content.
 func (c *Call) recordTouch(f *File) {
-	if c.isRecorded(f) {
+	switch {
+	case c.isRecorded(f):
 		c.command.history.Touching(c.target(f))
+	case f.Is(unix.S_IFREG) && f.Stat.Nlink > 1:
+		c.command.history.TouchingPrivate(c.target(f))
 	}
 }
 

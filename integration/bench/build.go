@@ -2,31 +2,36 @@ package main
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"path/filepath"
 	"strings"
 )
 
 func measureBuild(b *bench) error {
 	const rounds = 9
-	policy := b.policy("build", readOnly(b.goroot), "watch: all", `environment: {pass: ["GO*", CGO_ENABLED, XDG_CONFIG_HOME]}`)
+	policy := b.buildPolicy("build")
 	c, golang, python := b.cProject(), b.goProject(), b.pythonProject()
 	if err := b.against("bare", c.seconds, rounds, trial{"A C build with `make -j2`", c.in(policy).seconds}); err != nil {
 		return err
 	}
-	// Every package depends on the seed, so a new one has each side compile
-	// them all and link, while the standard library stays cached.
-	seed := 0
-	reseeded := func(j job) contender {
-		return func() (float64, error) {
-			seed++
-			b.file("go/seed/seed.go", fmt.Sprintf("package seed\n\nconst Value = %d\n", seed))
-			return j.seconds()
-		}
-	}
-	if err := b.against("bare", reseeded(golang), rounds, trial{"`go build`", reseeded(golang.in(policy))}); err != nil {
+	if err := b.against("bare", b.reseeded(golang), rounds, trial{"`go build`", b.reseeded(golang.in(policy))}); err != nil {
 		return err
 	}
 	return b.against("bare", python.seconds, rounds, trial{"A Python `unittest` run", python.in(policy).seconds})
+}
+
+func (b *bench) buildPolicy(name string, more ...string) string {
+	lines := []string{readOnly(b.goroot), "watch: all", `environment: {pass: ["GO*", CGO_ENABLED, XDG_CONFIG_HOME]}`}
+	return b.policy(name, append(lines, more...)...)
+}
+
+// reseeded times a build of the Go project. Every package depends on the seed, so a
+// new one has them all compiled and linked, while the standard library stays cached.
+func (b *bench) reseeded(build job) contender {
+	return func() (float64, error) {
+		b.file("go/seed/seed.go", fmt.Sprintf("package seed\n\nconst Value = %d\n", rand.Int32()))
+		return build.seconds()
+	}
 }
 
 // repeat joins n copies of a template, with each copy's number for every "@".

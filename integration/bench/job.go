@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -25,6 +26,8 @@ type job struct {
 	plain bool
 	// violations is how many the job causes on purpose.
 	violations int
+	// stateParent, if set, takes the place of the caller's SANDBOXD_STATE_PARENT.
+	stateParent string
 }
 
 func (b *bench) job(workdir string, argv ...string) job {
@@ -50,7 +53,7 @@ func (j job) command() *exec.Cmd {
 	}
 	cmd := exec.CommandContext(j.ctx, argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = j.workdir, j.env, 5*time.Second
-	if parent := os.Getenv("SANDBOXD_STATE_PARENT"); parent != "" {
+	if parent := cmp.Or(j.stateParent, os.Getenv("SANDBOXD_STATE_PARENT")); parent != "" {
 		cmd.Env = append(slices.Clip(cmd.Env), "SANDBOXD_STATE_PARENT="+parent)
 	}
 	// SIGTERM lets a sandbox clear up.

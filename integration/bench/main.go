@@ -34,6 +34,7 @@ var groups = []group{
 	{"scale", measureScale},
 	{"eintr", measureEINTR},
 	{"protect", measureProtect},
+	{"undo", measureUndo},
 	{"runaway", measureRunaways},
 }
 

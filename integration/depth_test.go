@@ -59,6 +59,10 @@ var shortTests = []string{
 	"TestRecordsHaveTheirFields",
 	"TestRecordsOnViolationKill",
 	"TestServeGivesTheResultOfRun",
+	// Undo
+	"TestUndoRandomChanges",
+	"TestUndoNamesConflictsAndChangesNothing",
+	"TestUndoStoreIsOutOfReach",
 	// Sessions
 	"TestSessionKeepsFilesDirectoryAndVariables",
 	"TestSessionTellsOfBackgroundViolations",

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -88,5 +89,26 @@ func TestReleasedApprovalsStillHold(t *testing.T) {
 		out := b.capture(b.sandboxd("approvals", "show", "--json", filepath.Base(requests[len(requests)-1])))
 		b.stillHolds("request", []byte(stored), []byte(out.stdout))
 		b.stillHolds("answer", []byte(`{"state": "remembered"}`), []byte(out.stdout))
+	})
+}
+
+func TestReleasedRunsCanBeUndone(t *testing.T) {
+	eachRelease(t, func(b *box, dir string) {
+		records, _ := filepath.Glob(dir + "/history/*.jsonl")
+		b.work = b.mkdir(b.dir + "/project")
+		rebase := strings.NewReplacer("/home/user/project", b.work, `"uid":0,"gid":0`, fmt.Sprintf(`"uid":%d,"gid":%d`, b.uid, os.Getegid()))
+		b.write(records[0], rebase.Replace(b.read(records[0])))
+		sum := sha256.Sum256([]byte(b.work))
+		b.must(os.MkdirAll(b.historyDir(), 0o700))
+		b.must(os.Rename(dir+"/history", fmt.Sprintf("%s/%x", b.historyDir(), sum[:12])))
+
+		// The run was: rm -r src; echo new >edited; echo new >made
+		b.hostScript("umask 022; echo new | tee edited made")
+		b.undo()
+		b.holds("edited", "old\n")
+		b.holds("src/link", "an hour of work\n")
+		b.holds("src/\xff%", "odd\n")
+		b.absent(b.work + "/made")
+		b.mentions(b.hostScript("stat -c '%%n %%a' src/*"), "src/empty 755", "src/main.c 640")
 	})
 }

@@ -16,7 +16,7 @@ func main() {
 	all := attempts{}
 	for _, group := range []attempts{
 		toolAttempts(), fileAttempts(), networkAttempts(), processAttempts(), hostAttempts(), raceAttempts(), floodAttempts(), limitAttempts(),
-		protectAttempts(), defaultAttempts(), recentAttempts(), ipcAttempts(),
+		protectAttempts(), defaultAttempts(), recentAttempts(), ipcAttempts(), churnAttempts(),
 	} {
 		maps.Copy(all, group)
 	}

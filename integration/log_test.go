@@ -126,5 +126,9 @@ func TestTrailHasEachChangedFile(t *testing.T) {
 			b.Errorf("got %+v", b.trailRecords(file, "activity"))
 		}
 		b.mentions(b.succeed(b.sandboxd("report", file)), "Changed files", b.work+"/made")
+
+		b.run("--records", file, "--dry-run", "touch", "imagined").clean()
+		b.lacks(b.succeed(b.sandboxd("report", file)), b.work+"/imagined")
+		b.mentions(b.log("-n", "1"), "(dry run)", "created    imagined")
 	})
 }

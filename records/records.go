@@ -49,6 +49,8 @@ type RunStart struct {
 	PolicySHA256 string          `json:"policy_sha256"`
 	Warnings     []string        `json:"warnings"`
 	Enforcement  Enforcement     `json:"enforcement"`
+	// DryRun says that the files of its activity records were changed only in a copy.
+	DryRun bool `json:"dry_run,omitempty"`
 }
 
 // Decision is the verdict on an action.

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/sandboxd/sandboxd/internal/history"
 	"github.com/sandboxd/sandboxd/internal/workbench/runlog"
@@ -37,6 +39,9 @@ func logCommand() *cobra.Command {
 			}
 			if asJSON {
 				return noIfRefused(cmd, printLogAsJSON(store, query))
+			}
+			if term.IsTerminal(int(os.Stdout.Fd())) {
+				return noIfRefused(cmd, page(func(out io.Writer) error { return printLog(out, store, query) }))
 			}
 			return noIfRefused(cmd, printLog(&stdout, store, query))
 		},

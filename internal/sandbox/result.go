@@ -31,6 +31,7 @@ func (p *Process) writeFirstRecord() error {
 		PolicySHA256: policy.sha256,
 		Warnings:     p.standingWarnings(),
 		Enforcement:  p.result.Enforcement,
+		DryRun:       s.config.DryRun,
 	})
 }
 

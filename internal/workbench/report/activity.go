@@ -46,6 +46,9 @@ func (b *builder) addActivity(r *run, a *records.Activity) {
 		return
 	}
 	b.Totals.Activities++
+	if r.DryRun && a.Kind == records.File {
+		return // the file is as it was
+	}
 	k := deedKey{b.keyOf(r, &records.Violation{Binary: a.Binary}), a.Status}
 	k.Operation = clip(a.Operation, maxNameBytes)
 	k.Target = clip(a.Target, maxTextBytes)

@@ -92,6 +92,7 @@ type run struct {
 	Tool       string    `json:"tool,omitempty"`
 	Command    string    `json:"command"`
 	Policies   []string  `json:"policy_sha256"`
+	DryRun     bool      `json:"dry_run,omitempty"`
 	ExitCode   *int      `json:"exit_code"`
 	Reason     string    `json:"reason,omitempty"`
 	Violations int       `json:"violations"`

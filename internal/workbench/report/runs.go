@@ -53,6 +53,7 @@ func (b *builder) start(h records.Header, start *records.RunStart) {
 	r.started = true
 	r.describe(start)
 	r.Command = command(start.Argv)
+	r.DryRun = start.DryRun
 	b.usePolicy(r, start.PolicySHA256, start.Policy, start.Warnings).Starts++
 	var unenforced []string
 	for name, mechanism := range start.Enforcement {

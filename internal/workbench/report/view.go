@@ -101,6 +101,9 @@ func (r *Report) runTable() table {
 		if run.User != "" {
 			line.detail("user: ", run.User+"@"+run.Host)
 		}
+		if run.DryRun {
+			line.detail("", "a dry run, so its changes are not listed")
+		}
 		line.detail("agent: ", run.Agent)
 		line.detail("task: ", run.Task)
 		line.detail("session: ", run.Session)

@@ -55,7 +55,7 @@ func TestMCPShellLastsUntilTheClientLeaves(t *testing.T) {
 	eachUser(t, func(b *box) {
 		b.use("mcp: {shell: true}")
 		s := b.mcpConnect("")
-		s.offers("read_file", "write_file", "edit_file", "shell", "shell_output", "shell_input", "shell_list", "shell_stop")
+		s.offers("read_file", "write_file", "edit_file", "shell", "shell_output", "shell_input", "shell_list", "shell_stop", "list_changes", "show_diff", "undo")
 		s.works("shell", `{"command": "mkdir sub; cd sub; export WORD=kept"}`, "")
 		s.works("shell", `{"command": "[[ $WORD == kept ]] && pwd"}`, b.work+"/sub\n")
 		s.works("shell", `{"command": ""}`, "(no output)")

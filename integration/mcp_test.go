@@ -139,7 +139,7 @@ func TestMCPOffersNamedTools(t *testing.T) {
 				b.Fatalf("want revision %s, got %s", revision, got)
 			}
 			b.must(s.session.Ping(b.Context(), nil))
-			s.offers("greet", "read_file", "write_file", "edit_file")
+			s.offers("greet", "read_file", "write_file", "edit_file", "list_changes", "show_diff", "undo")
 			s.works("greet", `{"who": "a; b"}`, "a; b\n")
 			s.fails("greet", `{"who": 1}`, "not valid")
 			s.fails("shell", `{"command": "true"}`, "no tool called")
@@ -170,7 +170,7 @@ func TestMCPShellNeedsThePolicy(t *testing.T) {
 
 		b.use("exec: {shell: false}")
 		s = b.mcpConnect("")
-		s.offers("read_file", "write_file", "edit_file")
+		s.offers("read_file", "write_file", "edit_file", "list_changes", "show_diff", "undo")
 		s.fails("shell", `{"command": "true"}`, "no tool called")
 	})
 }
@@ -183,7 +183,7 @@ func TestMCPFileToolsAreConfined(t *testing.T) {
 		b.write(b.work+"/lines", "1\n2\n3\n4\n")
 		b.write(b.work+"/huge", strings.Repeat("x", 5<<20)+"\nend\n")
 		s := b.mcpConnect("")
-		s.offers("read_file", "write_file", "edit_file")
+		s.offers("read_file", "write_file", "edit_file", "list_changes", "show_diff", "undo")
 		s.works("read_file", `{"path": "lines", "offset": 2, "limit": 2}`, "ok: 2\n3\n[There is more. Continue with offset 4.]")
 		s.works("read_file", `{"path": "huge"}`, "Line 1 is cut at 1024 bytes")
 		s.works("read_file", `{"path": "huge", "offset": 2}`, "ok: end\n")

@@ -47,7 +47,7 @@ func (b *box) hasFields(object any, names string) {
 const (
 	recordHeader = "v type time run_id seq "
 	runEndFields = "exit_code reason usage violation_count repeats records_complete "
-	resultFields = runEndFields + "run_id policy_sha256 enforcement warnings stdout stderr stdout_truncated stderr_truncated violations"
+	resultFields = runEndFields + "run_id policy_sha256 enforcement warnings stdout stderr stdout_truncated stderr_truncated violations changes change_count undo_complete"
 )
 
 func TestRecordsHaveTheirFields(t *testing.T) {

@@ -114,6 +114,9 @@ func (s *served) conforms(route string, response *http.Response, body []byte) {
 		schema = s.schemaOf(method, path, response, body)
 		answerSchemas.Store(key, schema)
 	}
+	if response.Header.Get("Content-Type") == "text/x-diff" {
+		return
+	}
 	var value record
 	b.must(json.Unmarshal(body, &value))
 	if err := schema.(*jsonschema.Resolved).Validate(value); err != nil {

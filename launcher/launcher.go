@@ -72,6 +72,12 @@ type Spec struct {
 	// Beside is an open sandbox whose HOME and TMPDIR the run may use, besides its own.
 	Beside *Sandbox
 
+	// Session puts the run among those of the Sandbox with this Name, in the records and for Undo.
+	Session string
+	// Routine leaves the run out of the history, unless it changes a file, is refused
+	// something or needs approval. Records still gets it.
+	Routine bool
+
 	RunID        string // default: a random one
 	CgroupParent string
 	// FixedWorkdir says that the caller has resolved Workdir and judged the result.
@@ -136,6 +142,7 @@ func (s Spec) config() sandbox.Config {
 		DryRun:       s.DryRun,
 		Task:         s.Task,
 		Agent:        s.Agent,
+		Session:      s.Session,
 		Call:         (*sandbox.Call)(s.Call),
 		Beside:       s.Beside.unwrap(),
 		Gated:        s.Mediate != nil,
@@ -148,6 +155,7 @@ func (s Spec) command() sandbox.Command {
 		Argv:               s.Argv,
 		Dir:                s.Dir,
 		RunID:              s.RunID,
+		Routine:            s.Routine,
 		Stdin:              s.Stdin,
 		Stdout:             s.Stdout,
 		Stderr:             s.Stderr,

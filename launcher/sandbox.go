@@ -111,10 +111,18 @@ func Open(config Config) (*Sandbox, error) {
 // sandbox is closed or full; one that the command meets comes from Wait. If ctx
 // ends before the command returns, all the command's processes are killed.
 func (s *Sandbox) Start(ctx context.Context, command Command) (*Process, error) {
+	inner, err := s.inner.Start(ctx, s.commandOf(command))
+	if err != nil {
+		return nil, err
+	}
+	return &Process{inner}, nil
+}
+
+func (s *Sandbox) commandOf(command Command) sandbox.Command {
 	if command.Records == nil {
 		command.Records = s.records
 	}
-	inner, err := s.inner.Start(ctx, sandbox.Command{
+	return sandbox.Command{
 		Argv:               command.Argv,
 		Script:             command.Script,
 		Args:               command.Args,
@@ -136,11 +144,7 @@ func (s *Sandbox) Start(ctx context.Context, command Command) (*Process, error) 
 		OnViolation:        command.OnViolation,
 		OnWarning:          command.OnWarning,
 		OnApproval:         command.OnApproval,
-	})
-	if err != nil {
-		return nil, err
 	}
-	return &Process{inner}, nil
 }
 
 // Run is Start and then Wait. The Result is never nil.

@@ -39,7 +39,7 @@ func (s Store) Apply(runID string) (*Applied, error) {
 	}
 	defer unlock(held)
 
-	resumed, err := s.completeUnfinished("")
+	resumed, err := s.completeUnfinished(UndoRequest{})
 	if err != nil {
 		return nil, err
 	}

@@ -125,7 +125,7 @@ func (all *goals) narrow(wanted []string) error {
 			}
 		}
 		if len(queue) == found {
-			return fmt.Errorf("%q was not changed", top)
+			return fmt.Errorf("%q %w", top, ErrNotChanged)
 		}
 	}
 	kept := all.withPartners(queue)

@@ -102,15 +102,7 @@ func (p *planner) addGoal(g *goal, fd int, now *State) {
 	p.add(&step{Path: Text(g.path), From: now, To: g.want, goal: g})
 }
 
-func (p *planner) add(s *step) {
-	p.steps[s.path()] = s
-	if p.request.Allow == nil {
-		return
-	}
-	if err := p.request.Allow(s.path(), s.From, s.To); err != nil {
-		p.conflict(s.path(), err.Error())
-	}
-}
+func (p *planner) add(s *step) { p.steps[s.path()] = s }
 
 // willBeDir reports whether a path is a directory once the steps are taken.
 func (p *planner) willBeDir(name string) bool {

@@ -210,6 +210,19 @@ func (r *Recorder) Close() {
 	r.release()
 }
 
+// Discard is Close for a run that changed nothing, and is not worth listing.
+func (r *Recorder) Discard() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.seal(justEnded)
+	if r.file == nil {
+		return
+	}
+	_ = os.Remove(r.run.store.recordPath(r.run.name)) // else it is pruned like any other
+	r.unmark()
+	r.release()
+}
+
 func (r *Recorder) release() {
 	unlock(r.file)
 	r.file = nil

@@ -31,9 +31,16 @@ type UndoRequest struct {
 	Force bool
 	// Session, if set, keeps the undo to that session's runs, and makes it one of them.
 	Session string
-	// Allow, if set, may refuse to take a path from one state to another.
-	Allow func(path string, from, to *State) error
+	// Sessionless keeps the undo to the runs that had no session.
+	Sessionless bool
+	// Allow, if set, sees all that the undo would do. Any conflict that it gives
+	// stops the undo, even under Force.
+	Allow func([]Restoration) []Conflict
 }
+
+func (r UndoRequest) isConfined() bool { return r.Session != "" || r.Sessionless }
+
+func (r UndoRequest) covers(run *Run) bool { return !r.isConfined() || run.Session == r.Session }
 
 // Undone is what an undo did. It is a run itself, and can be undone in turn.
 type Undone struct {
@@ -82,7 +89,7 @@ func (s Store) Undo(request UndoRequest) (*Undone, error) {
 	}
 	defer unlock(held)
 
-	resumed, err := s.completeUnfinished(request.Session)
+	resumed, err := s.completeUnfinished(request)
 	if err != nil || resumed != nil && resumed.answers(request) {
 		return resumed, err
 	}
@@ -106,31 +113,32 @@ func (s Store) lockForUndo(flags int) (*os.File, error) {
 
 // choose returns the runs to take back, oldest first.
 func (s Store) choose(request UndoRequest) ([]*Run, error) {
-	isOwn := func(run *Run) bool { return request.Session == "" || run.Session == request.Session }
-	find := func() (*Run, error) { return s.Find(request.RunID) }
-	if request.RunID == "" {
-		find = func() (*Run, error) {
-			return s.lastChange("run", func(run *Run) bool { return isOwn(run) && !run.DryRun })
-		}
-	}
-	first, err := find()
+	first, err := s.firstToUndo(request)
 	if err != nil {
 		return nil, err
 	}
-	if !isOwn(first) {
-		return nil, fmt.Errorf("%w as %.200q in this session", ErrNoRun, request.RunID)
-	}
+
 	if !request.Since {
 		return []*Run{first}, nil
 	}
 	runs, err := s.activeSince(first.Started)
 	runs = slices.DeleteFunc(runs, func(run *Run) bool {
-		return run.name < first.name || !isOwn(run) || run.name != first.name && len(run.entries) == 0
+		return run.name < first.name || !request.covers(run) || run.name != first.name && len(run.entries) == 0
 	})
 	if len(runs) == 0 {
 		return []*Run{first}, err // a dry run, and no change since
 	}
 	return runs, err
+}
+
+func (s Store) firstToUndo(request UndoRequest) (*Run, error) {
+	switch {
+	case request.RunID == "":
+		return s.lastChange("run", func(run *Run) bool { return request.covers(run) && !run.DryRun })
+	case request.isConfined():
+		return s.FindIn(request.Session, request.RunID)
+	}
+	return s.Find(request.RunID)
 }
 
 func (s Store) undo(runs []*Run, request UndoRequest) (*Undone, error) {
@@ -157,6 +165,9 @@ func (s Store) undo(runs []*Run, request UndoRequest) (*Undone, error) {
 	}
 	if len(p.conflicts) > 0 && !request.Force {
 		return nil, ConflictError(p.conflicts)
+	}
+	if refused := request.refusals(steps); len(refused) > 0 {
+		return nil, ConflictError(refused)
 	}
 	if len(steps) == 0 {
 		return &Undone{Outcome: Outcome{Complete: true}, Undoes: header.Undoes, Skipped: p.conflicts}, nil
@@ -284,7 +295,7 @@ func (s Store) unfinishedUndo() string {
 }
 
 // completeUnfinished returns nil if no undo was cut short.
-func (s Store) completeUnfinished(session string) (*Undone, error) {
+func (s Store) completeUnfinished(request UndoRequest) (*Undone, error) {
 	name := s.unfinishedUndo()
 	if name == "" {
 		return nil, nil
@@ -301,7 +312,7 @@ func (s Store) completeUnfinished(session string) (*Undone, error) {
 		r.Close()
 		return nil, os.Remove(s.unfinishedPath())
 	}
-	if session != "" && r.run.Session != session {
+	if request.isConfined() && r.run.Session != request.Session {
 		r.release()
 		return nil, errors.New(`another undo was cut short here; the user must first complete it with "sandboxd undo"`)
 	}

@@ -108,7 +108,16 @@ func whyIncomplete(outcome history.Outcome, runID string) string {
 
 // closeHistory comes once no process of the command is left, and its last record is made.
 func (p *Process) closeHistory() {
-	if p.history != nil {
+	switch {
+	case p.history == nil:
+	case p.command.Routine && p.wasUneventful():
+		p.history.Discard()
+	default:
 		p.history.Close()
 	}
+}
+
+func (p *Process) wasUneventful() bool {
+	result := &p.result
+	return result.ChangeCount == 0 && result.UndoComplete && len(result.Violations) == 0 && len(result.Approvals) == 0 && !result.LeftRunning
 }

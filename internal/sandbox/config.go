@@ -84,6 +84,7 @@ type Command struct {
 	Terminal           *TerminalSize
 	Unattended         bool
 	KeepInput          bool
+	Routine            bool
 
 	OnViolation func(records.Violation)
 	OnWarning   func(string)

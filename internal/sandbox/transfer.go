@@ -109,7 +109,7 @@ func missingDirs(path string) []string {
 
 func (s *Sandbox) transfer(ctx context.Context, name string, t Transfer, e *errand) (*records.Result, error) {
 	e.Path = plan.Absolute(s.Plan.Host.Workdir, t.Path)
-	command := Command{Argv: []string{name, e.Path}, RunID: t.RunID, Records: t.Records}
+	command := Command{Argv: []string{name, e.Path}, RunID: t.RunID, Records: t.Records, Routine: e.Flags == unix.O_RDONLY}
 	p := newProcess(s, command)
 	p.errand = e
 	if err := s.launch(ctx, p); err != nil {

@@ -49,7 +49,9 @@ func fileTools(self string) []policies.Tool {
 	}, write, edit}
 }
 
-func isFileTool(t *policies.Tool) bool { return t.Source == builtIn && !t.Can(policies.Shell) }
+func isFileTool(t *policies.Tool) bool {
+	return t.Source == builtIn && (t.Name == readFile || t.Name == writeFile || t.Name == editFile)
+}
 
 // withText adds the arguments that hold a file's text. They are too long for a
 // command line, so the gate gets them as a diff and the helper on its input.
@@ -201,6 +203,7 @@ func (t *toolbox) runHelper(ctx context.Context, order helperOrder, call launche
 	spec.Policy = t.filePolicy
 	spec.Beside = t.session.sandbox()
 	spec.Call = &call
+	spec.Routine = call.Tool == readFile
 	spec.Stdin = bytes.NewReader(encode(order))
 	spec.DefaultOutputLimit = int64(2*longestEscape*maxFileBytes + maxOutputBytes)
 	var stdout, stderr capture.Buffer

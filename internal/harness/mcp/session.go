@@ -1,11 +1,9 @@
 package mcp
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -29,6 +27,7 @@ type session struct {
 
 func newSession(spec launcher.Spec, log func(string)) *session {
 	return &session{log: log, config: launcher.Config{
+		Name:         spec.Session,
 		Tool:         shellName,
 		Policy:       spec.Policy,
 		Workdir:      spec.Workdir,
@@ -86,9 +85,7 @@ func (s *session) open() (*jobs, error) {
 	if s.current != nil {
 		return s.current, nil
 	}
-	config := s.config
-	config.Name = "mcp-" + strings.ToLower(rand.Text()[:12])
-	sandbox, err := launcher.Open(config)
+	sandbox, err := launcher.Open(s.config)
 	if err != nil {
 		return nil, err
 	}

@@ -3,14 +3,17 @@ package mcp
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sandboxd/sandboxd/internal/base/glob"
 	"github.com/sandboxd/sandboxd/internal/base/strictjson"
@@ -42,6 +45,11 @@ type toolbox struct {
 	// plainShell says that commands get /bin/sh, which keeps no directory or variables.
 	plainShell bool
 
+	started time.Time
+	// changing is held to read by each call that has a sandbox of its own and may
+	// change files, and to write by an undo.
+	changing sync.RWMutex
+
 	log    func(string)
 	warned sync.Map
 	runs   atomic.Int64
@@ -63,17 +71,19 @@ func newToolbox(spec launcher.Spec, log func(string)) (*toolbox, error) {
 	}
 	policy := *spec.Policy
 	added := fileTools(self)
-	t := &toolbox{log: log, places: toolargs.Places{Workdir: spec.Workdir}}
+	t := &toolbox{log: log, started: time.Now(), places: toolargs.Places{Workdir: spec.Workdir}}
 	if policy.OffersShell() && policy.Tool(shellName) == nil {
 		t.plainShell = allowsOnlyPlainShell(spec)
 		t.jobTools = notIn(&policy, jobTools())
 		added = append(added, shellTool(&policy, t.plainShell))
 	}
+	added = append(added, historyTools()...)
 	policy.Tools = slices.Concat(policy.Tools, notIn(&policy, added))
 
 	spec.Policy = &policy
 	spec.Dedicated = false
 	spec.Stdin = nil
+	spec.Session = "mcp-" + strings.ToLower(rand.Text()[:12])
 	t.spec = spec
 	t.filePolicy = forFileTools(policy, self)
 	t.session = newSession(spec, log)
@@ -161,6 +171,8 @@ func (t *toolbox) dispatch(ctx context.Context, c toolCall) outcome {
 		return t.callNamedTool(ctx, c)
 	case isFileTool(tool):
 		return t.callFileTool(ctx, tool, c)
+	case tool.Name != shellName:
+		return t.callHistoryTool(ctx, tool, c)
 	}
 	return t.callShell(ctx, c)
 }
@@ -190,6 +202,10 @@ func (t *toolbox) newExcerpts(p *progress) (stdout, stderr *excerpt) {
 
 // run gives a call a sandbox of its own.
 func (t *toolbox) run(ctx context.Context, spec launcher.Spec, p *progress) *launcher.Result {
+	if !spec.Routine {
+		t.changing.RLock()
+		defer t.changing.RUnlock()
+	}
 	spec.RunID = t.nextRunID()
 	spec.Agent = t.agent()
 	spec.OnWarning = nil

@@ -35,29 +35,34 @@ func (s *Server) readFile(w http.ResponseWriter, r *http.Request, entered *sessi
 	if err != nil {
 		return err
 	}
-	out := &download{w: w}
-	err = s.inTurn(r, func(ctx context.Context) error {
+	out := &download{w: w, contentType: "application/octet-stream"}
+	return out.finish(s.inTurn(r, func(ctx context.Context) error {
 		return entered.transferRefusal(entered.sandbox.ReadFile(ctx, path, out))
-	})
-	if err != nil && out.begun {
-		// The status has gone out. A broken connection keeps a part from passing for the whole.
-		panic(http.ErrAbortHandler)
-	}
-	if err == nil {
-		out.begin()
-	}
-	return err
+	}))
 }
 
 // download sends its headers with the first bytes, so that until then it can still be refused.
 type download struct {
-	w     http.ResponseWriter
-	begun bool
+	w           http.ResponseWriter
+	contentType string
+	begun       bool
+}
+
+// finish takes how the writing went, and returns what the handler should.
+func (d *download) finish(err error) error {
+	if err != nil && d.begun {
+		// The status has gone out. A broken connection keeps a part from passing for the whole.
+		panic(http.ErrAbortHandler)
+	}
+	if err == nil {
+		d.begin()
+	}
+	return err
 }
 
 func (d *download) begin() {
 	if !d.begun {
-		d.w.Header().Set("Content-Type", "application/octet-stream")
+		d.w.Header().Set("Content-Type", d.contentType)
 	}
 	d.begun = true
 }

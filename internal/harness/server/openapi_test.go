@@ -49,6 +49,8 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 		"SessionRequest": fieldsOf[sessionRequest](), "Session": fieldsOf[sessionState](), "Command": fieldsOf[commandState](),
 		"Output": fieldsOf[outputPart](), "InputRequest": fieldsOf[inputRequest](), "TerminalSize": fieldsOf[terminalSize](),
 		"SignalRequest": fieldsOf[signalRequest](), "FileWritten": fieldsOf[fileWritten](),
+		"Change": fieldsOf[records.Change](), "Changes": fieldsOf[launcher.Changes](), "UndoRequest": fieldsOf[undoRequest](),
+		"Undone": fieldsOf[launcher.Undone](), "Conflict": fieldsOf[launcher.Conflict](),
 		"RunStart": fieldsOf[records.RunStart](), "Violation": fieldsOf[records.Violation](),
 		"ApprovalRecord": fieldsOf[records.Approval](), "RunEnd": fieldsOf[records.RunEnd](), "Activity": fieldsOf[records.Activity](),
 	} {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/internal/base/strictjson"
+	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/records"
 )
 
@@ -57,6 +58,8 @@ type refusal struct {
 	Message string `json:"error"`
 	// Violation is set if the policy refused a file.
 	Violation *records.Violation `json:"violation,omitempty"`
+	// Conflicts are the paths that stopped an undo.
+	Conflicts []launcher.Conflict `json:"conflicts,omitempty"`
 }
 
 func (r refusal) Error() string { return r.Message }

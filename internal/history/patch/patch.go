@@ -18,6 +18,8 @@ import (
 type Options struct {
 	// Paths are absolute. If there are any, only changes at or beneath them are shown.
 	Paths []string
+	// Hides, if set, names further paths whose content must not be shown.
+	Hides func(path string) bool
 	// Stat gives a line for each file, in place of the patch.
 	Stat bool
 	// Terminal is for a reader, and not for git. It makes control and direction

@@ -73,7 +73,7 @@ func newPlan(run *history.Run, options Options) *plan {
 	p := &plan{Options: options, run: run, contents: run.Contents()}
 	changes := run.Changes()
 	p.hasGaps = !run.Complete() && !slices.ContainsFunc(changes, func(c history.Change) bool { return c.Unsaved != "" })
-	hidden := hiddenFiles(changes)
+	hidden := options.hiddenFiles(changes)
 	directories := parentsOf(changes)
 	for _, c := range changes {
 		if !p.isWanted(c) {
@@ -95,11 +95,12 @@ func newPlan(run *history.Run, options Options) *plan {
 }
 
 // hiddenFiles goes by ID, so that a secret stays hidden under any other name.
-func hiddenFiles(changes []history.Change) map[string]bool {
+func (o Options) hiddenFiles(changes []history.Change) map[string]bool {
 	hidden := map[string]bool{}
 	for _, c := range changes {
+		isHidden := c.Hidden || o.Hides != nil && (o.Hides(c.Path) || c.From != "" && o.Hides(c.From))
 		for _, state := range []*history.State{c.Before, c.After, c.Replaced} {
-			if c.Hidden && state != nil {
+			if isHidden && state != nil {
 				hidden[state.ID] = true
 			}
 		}

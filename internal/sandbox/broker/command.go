@@ -88,9 +88,12 @@ func (b *Broker) Attach(c Command) *Attached {
 func (a *Attached) Halt() { a.command.Halt() }
 
 // BetweenCalls runs work while no call of the sandbox is being answered.
-func (a *Attached) BetweenCalls(work func()) {
-	a.broker.turn.Lock()
-	defer a.broker.turn.Unlock()
+func (a *Attached) BetweenCalls(work func()) { a.broker.BetweenCalls(work) }
+
+// BetweenCalls runs work while no call is being answered.
+func (b *Broker) BetweenCalls(work func()) {
+	b.turn.Lock()
+	defer b.turn.Unlock()
 	work()
 }
 

@@ -189,3 +189,39 @@ func TestServeUndoesAPlainRunWithinAPolicy(t *testing.T) {
 		b.mentions(b.read(b.work+"/notes"), "private")
 	})
 }
+
+func TestHookedEditsCanBeUndone(t *testing.T) {
+	eachUser(t, func(b *box) {
+		patch := toolInput{"command": "*** Begin Patch\n*** Delete File: src/a.go\n*** Add File: new/dir/b.go\n+x\n*** End Patch"}
+		rewrite := func() { b.write(b.work+"/src/a.go", "edited") }
+		for _, c := range []struct {
+			harness, tool string
+			input         toolInput
+			edit          func()
+		}{
+			{"claude", "Edit", atFile("src/a.go"), rewrite},
+			{"gemini", "write_file", atFile("src/a.go"), rewrite},
+			{"codex", "apply_patch", patch, func() {
+				b.must(os.Remove(b.work + "/src/a.go"))
+				b.write(b.work+"/new/dir/b.go", "x\n")
+			}},
+		} {
+			j := newToolJudge(b, c.harness)
+			j.allows(c.tool, c.input)
+			b.capture(b.sandboxd("log")) // which must not end the run
+			c.edit()
+			b.gives(j.send(true, c.tool, c.input), output{stdout: "{}\n"})
+			b.mentions(b.capture(b.sandboxd("log")).stdout, c.harness+" "+c.tool, "src/a.go")
+			b.succeed(b.sandboxd("undo"))
+			b.mentions(b.read(b.work+"/src/a.go"), "needle")
+			b.wantAbsent(b.work + "/new")
+		}
+
+		// The user declines a call, and then writes the file.
+		newToolJudge(b, "claude").allows("Write", atFile("declined"))
+		b.write(b.work+"/declined", "mine")
+		if log := b.capture(b.sandboxd("log")); strings.Contains(log.stdout, "declined") {
+			b.Fatalf("the user's own work is in the history: %s", log.stdout)
+		}
+	})
+}

@@ -89,9 +89,9 @@ func (c Config) answer(in io.Reader) (reply, error) {
 		text, err := dir.end(e)
 		return tell(e, text), err
 	case e.Name == h.after[0]: // the others report a failure
-		return reply{}, s.adoptTmp(dir, e)
+		return tell(e, s.recordEdit(h, dir, e)), s.adoptTmp(dir, e)
 	}
-	return reply{}, nil
+	return tell(e, s.recordEdit(h, dir, e)), nil // a tool can fail halfway
 }
 
 func (c Config) harness() (harness, error) {
@@ -151,6 +151,7 @@ func (s *setup) decide(h harness, t tool, e event, dir calls) (reply, error) {
 	if j.refused() {
 		return h.refuse(text), nil
 	}
+	j.saveBeforeEdit(dir)
 	var r reply
 	if j.rewrote {
 		r = h.rewritten(e.input)

@@ -23,6 +23,8 @@ type judge struct {
 	violations []records.Violation
 	// written lists the resolved paths that the call may write.
 	written []string
+	// removed lists the names that it may delete.
+	removed []string
 	// rewrote is set if the call is allowed only with the input as it is now.
 	rewrote bool
 	// note tells the model what the rewriting did.
@@ -79,6 +81,7 @@ func (j *judge) remove(path string) error {
 	if j.isOwn(fsrules.Delete, filepath.Dir(path)) && j.settles(fsrules.Delete, path) {
 		return nil
 	}
+	j.removed = append(j.removed, filepath.Join(fsrules.Resolve(filepath.Dir(path)), filepath.Base(path)))
 	answer, err := j.checker.CheckRemoval(path)
 	return j.heed(records.File, string(fsrules.Delete), answer, err)
 }

@@ -30,6 +30,18 @@ func (c *Checker) Exposes(path string) bool {
 	return err != nil || files.rules.Exposes(path)
 }
 
+// IsUsersOwn reports whether a change to a resolved path belongs in the history.
+func (c *Checker) IsUsersOwn(path string) bool {
+	files, err := c.files()
+	return err == nil && files.rules.IsUsersOwn(path)
+}
+
+// Hides reports whether a resolved path's name alone keeps a tool from reading it.
+func (c *Checker) Hides(path string) bool {
+	files, err := c.files()
+	return err != nil || !files.rules.Decide(fsrules.Read, path).Allowed
+}
+
 // CheckRemoval answers for deleting an absolute name. If that is a link, it is
 // the link that goes.
 func (c *Checker) CheckRemoval(name string) (records.Answer, error) {

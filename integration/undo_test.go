@@ -157,6 +157,43 @@ mapped[:3] = b"NEW"`)
 	})
 }
 
+func TestUndoAFileThatIsLinkedFromACache(t *testing.T) {
+	eachUndoer(t, func(b *box) {
+		b.use(`filesystem_policy: {read_write: ["${cache}/store"]}` + "\n" + `environment: {set: {STORE: "${cache}/store"}}`)
+		b.change("mkdir -p $STORE; echo old | tee $STORE/a $STORE/b; ln $STORE/a $STORE/b .")
+		b.undoesAndRedoes(b.treeState(), b.change("echo new >$STORE/a; ln $STORE/b another; echo new >another"))
+	})
+}
+
+func TestUndoKnowsAFileThatAnEarlierUndoCopied(t *testing.T) {
+	eachUndoer(t, func(b *box) {
+		b.hostScript("echo old | tee a c; ln a b; ln c d")
+		before := b.treeState()
+		first := b.change("rm a; echo new >c; rm c")
+		b.undo(b.change("rm b d"))
+		b.undoesAndRedoes(before, first)
+	})
+}
+
+func TestUndoThatWasCutShortSparesLaterWork(t *testing.T) {
+	eachUndoer(t, func(b *box) {
+		b.write(b.work+"/file", "old")
+		b.change("echo new >file")
+		// This is what a kill leaves, if it comes just before the undo's last line.
+		records, _ := filepath.Glob(b.historyDir() + "/*/*" + b.undo() + ".jsonl")
+		begun, _, _ := strings.Cut(b.read(records[0]), `{"journal":"restored"`)
+		b.write(records[0], begun)
+		b.must(os.Symlink(strings.TrimSuffix(filepath.Base(records[0]), ".jsonl"), filepath.Dir(records[0])+"/unfinished"))
+
+		b.write(b.work+"/file", "my own")
+		b.refusesUndo("file has changed since an undo was cut short")
+		b.hostScript("mv file mine")
+		b.says(b.capture(b.sandboxd("undo")), 0, "Finished undoing")
+		b.holds("file", "old")
+		b.holds("mine", "my own")
+	})
+}
+
 func TestUndoAGrantedFileOutsideTheWorkdir(t *testing.T) {
 	eachUndoer(t, func(b *box) {
 		file := b.write(b.outside+"/file", "old")

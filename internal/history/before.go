@@ -51,6 +51,10 @@ func (r *Recorder) TouchingPrivate(private Target) { r.change(private, r.unsettl
 func (r *Recorder) Writing(t Target) {
 	r.change(t, func(now *State) {
 		r.touch(t, now, r.mustSave(t, now) && isOpenForWriting(t.FD))
+		// A new name may be that of an old file, which has come by way of a cache.
+		if r.run.originals[now.ID] == nil && now.Links > 1 {
+			r.searchOtherNames(t, now)
+		}
 		r.saveCopy(t, now, true)
 	})
 }
@@ -68,22 +72,27 @@ func (r *Recorder) WritingPrivate(private Target) {
 			r.saveCopy(private, now, true)
 			return
 		}
-		if r.searched[now.ID] || r.madeHere[now.ID] || isBornAfter(private.FD, r.run.Started) {
-			return
-		}
-		if len(r.searched) == maxSearches {
-			r.noteMissing()
-			return
-		}
-		r.searched[now.ID] = true
-		offThread(func() { r.writeOtherNames(private, now.ID) })
+		r.searchOtherNames(private, now)
 	})
 }
 
-func (r *Recorder) writeOtherNames(private Target, id string) {
+// searchOtherNames saves a file that is about to be written, if the workdir has it too.
+func (r *Recorder) searchOtherNames(t Target, now *State) {
+	if r.searched[now.ID] || r.madeHere[now.ID] || isBornAfter(t.FD, r.run.Started) {
+		return
+	}
+	if len(r.searched) == maxSearches {
+		r.noteMissing()
+		return
+	}
+	r.searched[now.ID] = true
+	offThread(func() { r.writeOtherNames(t, now.ID) })
+}
+
+func (r *Recorder) writeOtherNames(written Target, id string) {
 	sawAll := eachRegularFile(string(r.run.Workdir), func(t Target, now *State) {
 		if now.ID == id && !r.isPrivate(t.Path) {
-			t.By = private.By
+			t.By = written.By
 			r.touch(t, now, false)
 			r.saveCopy(t, now, true)
 		}

@@ -37,10 +37,12 @@ type judge struct {
 	others []*Run
 	// lastToMeet is the last run that changed each file or its names, by the file's ID.
 	lastToMeet map[string]*Run
+	// copyOf has the ID of the file for which an undo made a copy, by the copy's ID.
+	copyOf map[string]string
 }
 
 func newJudge(all *goals, active []*Run) *judge {
-	j := &judge{goals: all, lastToMeet: map[string]*Run{}}
+	j := &judge{goals: all, lastToMeet: map[string]*Run{}, copyOf: map[string]string{}}
 	for _, run := range active {
 		if !slices.ContainsFunc(all.runs, func(undone *Run) bool { return undone.name == run.name }) {
 			j.others = append(j.others, run)
@@ -49,8 +51,33 @@ func newJudge(all *goals, active []*Run) *judge {
 			j.lastToMeet[e.before.id()] = run
 			j.lastToMeet[e.after.id()] = run
 		}
+		j.noteCopies(run)
 	}
 	return j
+}
+
+func (j *judge) noteCopies(undo *Run) {
+	for _, s := range undo.restoring.steps {
+		e := undo.entries[s.path()]
+		if e != nil && s.To.isRegular() && e.after.isRegular() && e.after.ID != s.To.ID && undo.originals[e.after.ID] == nil {
+			j.copyOf[e.after.ID] = s.To.ID
+		}
+	}
+}
+
+// lineage returns a file's ID, and those of the files that it stands in for.
+func (j *judge) lineage(id string) (ids []string) {
+	for ; id != "" && !slices.Contains(ids, id); id = j.copyOf[id] {
+		ids = append(ids, id)
+	}
+	return ids
+}
+
+// lastChangedBy reports whether a file's last change was no later than a time. An
+// undo that has put it back since has moved its ctime, and kept its mtime.
+func (j *judge) lastChangedBy(now *State, moment int64) bool {
+	last := j.lastToMeet[now.ID]
+	return now.Changed <= moment || last != nil && last.Undoes != nil && now.Modified <= moment
 }
 
 // whyNotOwn says why the change to a path may not be the runs' alone, or gives "".

@@ -45,7 +45,7 @@ type Recorder struct {
 	byFile map[string][]*entry
 	// madeHere has new files that lost a name, or never had one, and live on.
 	madeHere map[string]bool
-	// searched has the private files whose other names have been looked for.
+	// searched has the files whose other names have been looked for.
 	searched map[string]bool
 	settler  *time.Timer // nil while every entry is settled
 	marked   bool        // see mark

@@ -25,7 +25,10 @@ import (
 type restoring struct {
 	steps                              []*step
 	planned, staged, cleared, restored bool
-	rewriting                          Text // the path that is being written in place
+	// halfWritten has the paths whose writing in place has begun, and not ended. Each
+	// kill can leave one. The latest is rewriting.
+	halfWritten map[Text]bool
+	rewriting   Text
 }
 
 func (r *restoring) apply(l *line) {
@@ -41,10 +44,23 @@ func (r *restoring) apply(l *line) {
 	case lineCleared:
 		r.cleared = true
 	case lineRewriting:
-		r.rewriting = l.Path
+		r.noteRewriting(l.Path)
 	case lineRestored:
 		r.restored = true
 	}
+}
+
+// noteRewriting takes an empty name as the end of the latest.
+func (r *restoring) noteRewriting(name Text) {
+	if name == "" {
+		delete(r.halfWritten, r.rewriting)
+		return
+	}
+	if r.halfWritten == nil {
+		r.halfWritten = map[Text]bool{}
+	}
+	r.halfWritten[name] = true
+	r.rewriting = name
 }
 
 func (r *restoring) unfinished() bool { return r.planned && !r.restored }
@@ -352,13 +368,22 @@ func (r *restorer) setAttributes(name string, want *State) error {
 func (r *restorer) editsSinceKill() (conflicts ConflictError) {
 	defer r.files.close()
 	progress := &r.run.restoring
-	var halfWritten *State
-	if progress.rewriting != "" {
-		halfWritten, _ = r.files.state(string(progress.rewriting))
+	halfWritten := map[string]bool{}
+	// A file that is written in place changes under all its names, even those it is yet to lose.
+	rewritten := map[string]*State{}
+	for _, s := range progress.steps {
+		if !s.Rewrite {
+			continue
+		}
+		now, _ := r.files.state(s.path()) // what cannot be seen explains nothing
+		rewritten[now.id()] = s.To
+		if progress.halfWritten[s.Path] {
+			halfWritten[now.id()] = true
+		}
 	}
 	for _, s := range progress.steps {
 		now, err := r.files.state(s.path())
-		if err != nil || !now.isRegular() || now.ID == halfWritten.id() {
+		if err != nil || !now.isRegular() || halfWritten[now.ID] || rewritten[now.ID].isVersion(now) {
 			continue
 		}
 		isOurs := s.From.isVersion(now) || s.To.isVersion(now) || s.LinkFrom != "" && now.Modified == s.Arrives

@@ -114,13 +114,13 @@ func (s *settling) settleOne(e *entry) {
 	}
 }
 
-// mayStillChange takes a file that the run has opened to be open still, unless the
-// kernel says otherwise. Else later writes would be missed, and its old content dropped.
+// mayStillChange takes an old file that the run has opened to be open still, unless
+// the kernel says otherwise. Else later writes would be missed, and its old content dropped.
 func (s *settling) mayStillChange(fd int, now *State) bool {
-	if s.run.isIntact(now.ID) {
-		return isOpenForWriting(fd)
+	if s.run.contents[now.ID].Written {
+		return mayBeOpenForWriting(fd)
 	}
-	return mayBeOpenForWriting(fd)
+	return isOpenForWriting(fd)
 }
 
 func (s *settling) describeContent(e *entry, fd int, l *line) {

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 )
@@ -64,17 +65,20 @@ func (p *planner) findHolders(names map[string][]*step) map[string]holder {
 // Where it finds none, the file is restored as a copy.
 func (p *planner) findOtherNames(sought map[string]*step, holders map[string]holder) {
 	eachRegularFile(p.workdir, func(t Target, now *State) {
-		s := sought[now.ID]
+		var s *step
+		for _, id := range p.judge.lineage(now.ID) {
+			s = cmp.Or(s, sought[id])
+		}
 		if s == nil || p.steps[t.Path] != nil {
 			return
 		}
 		isUntouched := now.isVersion(s.To) && now.hasAttributesOf(s.To)
-		if !isUntouched && now.Changed <= s.goal.latest.settled {
+		if !isUntouched && p.judge.lastChangedBy(now, s.goal.latest.settled) {
 			p.add(&step{Path: Text(t.Path), From: now, To: s.To}) // the run changed it by the name that is gone
 		}
 		if isUntouched || p.steps[t.Path] != nil {
-			holders[now.ID] = holder{t.Path, now}
-			delete(sought, now.ID)
+			holders[s.To.ID] = holder{t.Path, now}
+			delete(sought, s.To.ID)
 		}
 	})
 }

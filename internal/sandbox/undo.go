@@ -63,8 +63,8 @@ func (s *Sandbox) changesOf(run *history.Run) *records.Changes {
 	if len(run.Records) == 0 {
 		return changes
 	}
-	for first := range records.Read(bytes.NewReader(run.Records[0])) {
-		if first.Start != nil {
+	for first, err := range records.Read(bytes.NewReader(run.Records[0])) {
+		if err == nil && first.Start != nil {
 			changes.Argv = first.Start.Argv
 			changes.Tool = first.Start.Tool
 		}

@@ -134,8 +134,8 @@ func (b *box) hasUnfinishedUndo() bool {
 func (b *box) killUndo(run string, delay time.Duration, hasBegun func() bool) {
 	cmd := b.sandboxd("undo", run)
 	b.must(cmd.Start())
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
+	ended := make(chan bool, 1)
+	go func() { ended <- cmd.Wait() == nil }()
 	for len(ended) == 0 && !hasBegun() {
 		time.Sleep(200 * time.Microsecond)
 	}

@@ -175,6 +175,18 @@ func TestUndoKnowsAFileThatAnEarlierUndoCopied(t *testing.T) {
 	})
 }
 
+func TestUndoSinceKnowsAWriteByANameThatIsGone(t *testing.T) {
+	eachUndoer(t, func(b *box) {
+		b.write(b.work+"/a", "old")
+		before := b.treeState()
+		first := b.change("ln a b; mv a c")
+		b.change("echo new >b; rm b")
+		b.undoesAndRedoes(before, "--since", first)
+		b.hostScript("sleep 0.02; echo mine >>c")
+		b.refusesUndo("c has changed", "--since", first)
+	})
+}
+
 func TestUndoThatWasCutShortSparesLaterWork(t *testing.T) {
 	eachUndoer(t, func(b *box) {
 		b.write(b.work+"/file", "old")

@@ -146,6 +146,9 @@ func (j *judge) isAsLeft(g *goal, fd int, now *State) bool {
 	if now.looksLike(left) && now.ID == left.ID && (!now.wasTouchedSince(left) || g.latest.run.isIntact(left.ID)) {
 		return true
 	}
+	if now.ID == left.ID && j.wasChangedByALostName(g, now) {
+		return true
+	}
 	if g.latest.copyAfter == "" {
 		// A program can set a file's size and time back, but not its ctime. That also
 		// moves with its names, though, which is harmless if another run did it.
@@ -159,6 +162,16 @@ func (j *judge) isAsLeft(g *goal, fd int, now *State) bool {
 	}
 	defer file.Close()
 	return g.latest.left(file, now)
+}
+
+// wasChangedByALostName reports whether a later one of the runs last changed a file, by
+// another name that it then removed. No record has the state in which that left it.
+func (j *judge) wasChangedByALostName(g *goal, now *State) bool {
+	return slices.ContainsFunc(j.goals.departures[now.ID], func(u use) bool {
+		// If the name went to TMPDIR, clearing that has moved the file's ctime.
+		isInTime := j.lastChangedBy(now, u.settled) || now.Links < u.before.Links && now.Modified <= u.settled
+		return u.first > g.latest.settled && u.before.looksLike(g.expected()) && u.run.contents[now.ID].Saved && isInTime
+	})
 }
 
 // wasTouchedSince goes by ctime, where that tells. It also moves when a file loses a

@@ -40,15 +40,20 @@ type goals struct {
 	byPath map[string]*goal
 	// versions has every use that left a regular file, by the file's ID.
 	versions map[string][]use
+	// departures has every use that took one of several names from a file, by the file's ID.
+	departures map[string][]use
 }
 
 func merge(runs []*Run) *goals {
-	all := &goals{runs: runs, byPath: map[string]*goal{}, versions: map[string][]use{}}
+	all := &goals{runs: runs, byPath: map[string]*goal{}, versions: map[string][]use{}, departures: map[string][]use{}}
 	var uses []use
 	for _, run := range runs {
 		for _, e := range run.entries {
 			if e.after.isRegular() {
 				all.versions[e.after.ID] = append(all.versions[e.after.ID], use{e, run})
+			}
+			if e.before.isRegular() && e.before.Links > 1 && e.after.id() != e.before.ID {
+				all.departures[e.before.ID] = append(all.departures[e.before.ID], use{e, run})
 			}
 			if e.isChanged() || e.unsettled {
 				uses = append(uses, use{e, run})

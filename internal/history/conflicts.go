@@ -3,6 +3,7 @@ package history
 import (
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path"
 	"slices"
@@ -118,7 +119,7 @@ func (e *entry) mixesWith(ours *entry) bool {
 
 // follows reports whether a run found a path as the runs before it left it.
 func (j *judge) follows(u, previous use) bool {
-	if u.before.looksLike(previous.after) {
+	if u.before.looksLike(previous.after) || j.wasChangedByALostName(previous, u.before, u.first) {
 		return true
 	}
 	for _, earlier := range j.goals.versions[u.before.id()] {
@@ -146,7 +147,7 @@ func (j *judge) isAsLeft(g *goal, fd int, now *State) bool {
 	if now.looksLike(left) && now.ID == left.ID && (!now.wasTouchedSince(left) || g.latest.run.isIntact(left.ID)) {
 		return true
 	}
-	if now.ID == left.ID && j.wasChangedByALostName(g, now) {
+	if now.ID == left.ID && j.wasChangedByALostName(g.latest, now, math.MaxInt64) {
 		return true
 	}
 	if g.latest.copyAfter == "" {
@@ -164,13 +165,14 @@ func (j *judge) isAsLeft(g *goal, fd int, now *State) bool {
 	return g.latest.left(file, now)
 }
 
-// wasChangedByALostName reports whether a later one of the runs last changed a file, by
-// another name that it then removed. No record has the state in which that left it.
-func (j *judge) wasChangedByALostName(g *goal, now *State) bool {
-	return slices.ContainsFunc(j.goals.departures[now.ID], func(u use) bool {
+// wasChangedByALostName reports whether the runs took a file from what one of them left
+// to a later state, by another name that they then removed. No record has that state.
+func (j *judge) wasChangedByALostName(previous use, later *State, until int64) bool {
+	return slices.ContainsFunc(j.goals.departures[later.id()], func(u use) bool {
+		isBetween := u.first > previous.settled && max(u.first, u.settled) < until
 		// If the name went to TMPDIR, clearing that has moved the file's ctime.
-		isInTime := j.lastChangedBy(now, u.settled) || now.Links < u.before.Links && now.Modified <= u.settled
-		return u.first > g.latest.settled && u.before.looksLike(g.expected()) && u.run.contents[now.ID].Saved && isInTime
+		isInTime := j.lastChangedBy(later, u.settled) || later.Links < u.before.Links && later.Modified <= u.settled
+		return isBetween && isInTime && u.run.contents[later.ID].Saved && j.follows(u, previous)
 	})
 }
 

@@ -97,6 +97,7 @@ func TestDryRunNamesTheRealPaths(t *testing.T) {
 		b.mentions(out, `"dry_run":true`, `{"path":"`+file+`","change":"deleted"}`)
 		b.mentions(b.read(file), "old")
 		b.mentions(b.succeed(b.sandboxd("log")), "(dry run)", "deleted")
+		b.mentions(b.succeed(b.sandboxd("diff")), "--- a/file", "-old")
 		b.succeed(b.sandboxd("apply"))
 		b.mentions(b.succeed(b.sandboxd("log")), "Apply of ")
 		b.mentions(strings.Join(b.dryRun("pwd >where").Warnings, ""), b.work+"/where", "path of the dry run's copy")

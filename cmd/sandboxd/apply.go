@@ -76,7 +76,7 @@ func countPaths(count int) string {
 // summarizeDryRun says what to do next.
 func summarizeDryRun(result *launcher.Result) {
 	switch {
-	case !result.DryRun || result.Error != "" && result.ChangeCount == 0:
+	case result.Error != "" && result.ChangeCount == 0:
 	case result.ChangeCount == 0:
 		say("dry run: nothing would change")
 	default:

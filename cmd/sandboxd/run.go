@@ -255,7 +255,9 @@ func (f *runFlags) show(result *launcher.Result) error {
 		f.sayWarnings(result.Warnings)
 		fmt.Fprint(os.Stderr, result.Summary(result.Violations))
 		f.summarizeSession(result)
-		summarizeDryRun(result)
+		if f.spec.DryRun {
+			summarizeDryRun(result)
+		}
 	}
 	say(result.Error)
 	return exitStatus(result.ExitCode)

@@ -50,6 +50,10 @@ func (s Store) Apply(runID string) (*Applied, error) {
 	if err != nil {
 		return nil, err
 	}
+	if dry.held {
+		why := fmt.Sprintf("may get the changes of %s only with the approval that its policy asks for; run the command again to ask", dry.RunID)
+		return nil, ConflictError{{string(dry.Workdir), why}}
+	}
 	return s.apply(dry)
 }
 
@@ -85,7 +89,7 @@ func (s Store) apply(dry *Run) (*Applied, error) {
 		return nil, err
 	}
 	all := goalsOfDryRun(dry)
-	header := Header{RunID: strings.ToLower(rand.Text()[:16]), Workdir: dry.Workdir, Limits: dry.Limits, Applies: dry.RunID}
+	header := Header{RunID: strings.ToLower(rand.Text()[:16]), Session: dry.Session, Workdir: dry.Workdir, Limits: dry.Limits, Applies: dry.RunID}
 	p := planner{judge: newJudge(all, active), files: tree{mayUnlock: true}, workdir: workdir, steps: map[string]*step{}}
 	steps := p.plan(header.RunID)
 	if len(p.conflicts) > 0 {

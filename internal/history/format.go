@@ -55,6 +55,7 @@ const (
 	lineFull    = "full"    // changes from here on may be missing
 	lineSealed  = "sealed"  // the run is over
 
+	lineHeld     = "held"     // a dry run's changes need approval
 	lineCompared = "compared" // a dry run's changes are all there
 
 	// An undo writes all its steps, and then marks how far it has got.

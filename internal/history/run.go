@@ -30,6 +30,7 @@ type Run struct {
 	full      bool
 	sealed    bool
 	compared  bool
+	held      bool
 	restoring restoring
 }
 
@@ -74,6 +75,8 @@ func (r *Run) apply(l *line) {
 		r.contents[l.Content.ID] = *l.Content
 	case l.Kind == lineFull:
 		r.full = true
+	case l.Kind == lineHeld:
+		r.held = true
 	case l.Kind == lineCompared:
 		r.compared = true
 	case l.Kind == lineSealed:

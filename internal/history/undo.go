@@ -114,6 +114,9 @@ func (s Store) lockForUndo(flags int) (*os.File, error) {
 // choose returns the runs to take back, oldest first.
 func (s Store) choose(request UndoRequest) ([]*Run, error) {
 	first, err := s.firstToUndo(request)
+	if err == nil {
+		first, err = s.applyOf(first)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -35,7 +35,7 @@ func (p *Process) beginHistory() {
 			Session: s.config.Session,
 			Workdir: history.Text(fsrules.Resolve(s.Plan.Host.Workdir)),
 			Limits:  history.Limits{NoContents: undo.Off && s.dry == nil, Keep: undo.KeepFor(), MaxBytes: undo.MaxBytes()},
-			DryRun:  s.config.DryRun,
+			DryRun:  s.config.DryRun || s.dry != nil,
 			Private: history.Text(private),
 		},
 		Hides: s.hides,
@@ -72,7 +72,7 @@ func (p *Process) noteChanges() {
 	outcome := p.changesSoFar()
 	p.recordChanges(outcome, nil)
 	result := &p.result
-	result.DryRun = p.sandbox.config.DryRun
+	result.DryRun = p.sandbox.config.DryRun || p.sandbox.dry != nil && !p.applied
 	result.UndoComplete = outcome.Complete
 	result.ChangeCount = len(outcome.Changes)
 	result.Changes = []records.Change{}

@@ -196,6 +196,9 @@ func (p *Process) keepDryRun() {
 	if d == nil || p.history == nil {
 		return
 	}
+	if p.gate.AwaitsReview() || !p.sandbox.config.DryRun {
+		p.history.Hold()
+	}
 	mentions := p.history.KeepChanges(d.copy)
 	if len(mentions) > 0 {
 		p.warn(fmt.Sprintf("%q holds the path of the dry run's copy, which would be wrong in the workdir (files that do: %d)", mentions[0], len(mentions)))

@@ -38,13 +38,15 @@ func (p *Process) passGate(ctx context.Context) error {
 // openGate gives the command a gate that records to its own journal.
 func (p *Process) openGate() {
 	s := p.sandbox
-	own := s.Gate.For(cmp.Or(p.command.Task, s.config.Task))
+	own := s.Gate.For(p.task())
 	own.Recorder = gate.Recorder{State: s.Plan.Host.State, Hide: s.secrets.Hide, Events: p.handle}
 	if s.dry != nil {
 		own.Original = s.dry.original
 	}
 	p.gate = own
 }
+
+func (p *Process) task() string { return cmp.Or(p.command.Task, p.sandbox.config.Task) }
 
 // attempts lists what must pass before the command starts, in order.
 func (p *Process) attempts() []gate.Attempt {

@@ -52,6 +52,7 @@ type Process struct {
 	cell     atomic.Pointer[cell]
 	spawned  *spawn.Process
 	attached atomic.Pointer[broker.Attached] // nil until the tool may run
+	applied  bool                            // a dry run's changes were approved, and made
 	deadline time.Time                       // zero without a time limit, or before the tool starts
 
 	ending  atomic.Pointer[ending] // the first reason to stop wins

@@ -25,6 +25,7 @@ func Run(ctx context.Context, config Config, command Command) (*records.Result, 
 	if leftover := s.close(); leftover != nil {
 		p.note(fmt.Sprintf("could not clear up: %v", leftover))
 	}
+	p.review(ctx)
 	p.signals.release()
 	return p.conclude(err)
 }

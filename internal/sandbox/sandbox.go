@@ -113,7 +113,7 @@ func (s *Sandbox) open() (err error) {
 	if err := s.compileFiles(); err != nil {
 		return err
 	}
-	if s.config.DryRun {
+	if s.config.DryRun || s.expectsReview() {
 		if err := s.beginDryRun(); err != nil {
 			return err
 		}

@@ -36,6 +36,7 @@ type Gate struct {
 	places  toolargs.Places
 	setting func() toolrules.Setting
 	waiting atomic.Int32
+	reviews reviews
 	refused atomic.Pointer[refusedProgram]
 	digest  *atomic.Pointer[string] // shared with the gates that For makes
 }
@@ -181,6 +182,9 @@ func (g *Gate) Pass(ctx context.Context, a Attempt) toolrules.Verdict {
 		a.Detail = func() string { return "" }
 	}
 	a.Detail = sync.OnceValue(a.Detail)
+	if v.Reviewers != nil {
+		v = g.putOff(a, v)
+	}
 	if v.Decision != records.Deny && !a.Nested && g.policy.Approvals.Classifier != nil {
 		v = g.classify(ctx, a, v)
 	}

@@ -19,7 +19,9 @@ type Verdict struct {
 	Reason   string
 	// Roles each need an approval. The empty role is whoever started the run.
 	Roles []string
-	Wait  time.Duration // zero unless a rule says
+	// Reviewers are roles too. Each must approve what the action changes in a dry run.
+	Reviewers []string
+	Wait      time.Duration // zero unless a rule says
 }
 
 // Decide judges an action.
@@ -85,7 +87,10 @@ func verdict(decision records.Decision, by []*rule, format, what string) Verdict
 	for _, each := range by {
 		v.Policies = append(v.Policies, string(each.id))
 		v.Reason = cmp.Or(v.Reason, each.reason)
-		if each.approval && !slices.Contains(v.Roles, each.role) {
+		if each.ofChanges && !slices.Contains(v.Reviewers, each.role) {
+			v.Reviewers = append(v.Reviewers, each.role)
+		}
+		if each.approval && !each.ofChanges && !slices.Contains(v.Roles, each.role) {
 			v.Roles = append(v.Roles, each.role)
 		}
 		if each.wait > 0 && (v.Wait == 0 || each.wait < v.Wait) {

@@ -21,6 +21,8 @@ type Outline struct {
 	Approval bool
 	Role     string
 	Wait     time.Duration
+	// OfChanges means that the approval comes after a dry run, and not before the action.
+	OfChanges bool
 	// ReadsAgent is set if the principal's name can change the outcome.
 	ReadsAgent bool
 }
@@ -35,7 +37,8 @@ func (r *Rules) Outlines() (all []Outline) {
 			// A line break inside a string is escaped, so these are only layout.
 			Text:   strings.NewReplacer("(\n    ", "(", "\n    ", " ", "\n)", ")", "\n", " ").Replace(string((*cedarast.Policy)(&bare).MarshalCedar())),
 			Kinds:  slices.DeleteFunc(each.kinds(), func(k Kind) bool { return r.sets[k][each.id] == nil }),
-			Forbid: each.Effect() == cedar.Forbid, Approval: each.approval, Role: each.role, Wait: each.wait, ReadsAgent: !anyAgent}
+			Forbid: each.Effect() == cedar.Forbid, Approval: each.approval, Role: each.role, Wait: each.wait,
+			OfChanges: each.ofChanges, ReadsAgent: !anyAgent}
 		each.inspect(func(n ast.IsNode) {
 			switch n := n.(type) {
 			case ast.NodeTypeVariable:

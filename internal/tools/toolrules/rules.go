@@ -37,6 +37,8 @@ type rule struct {
 	approval  bool
 	role      string // empty for whoever started the run
 	wait      time.Duration
+	// ofChanges means that the approval is of what the action changes in a dry run.
+	ofChanges bool
 }
 
 func (r *rule) tree() *ast.Policy { return (*ast.Policy)(r.AST()) }
@@ -211,12 +213,17 @@ func (r *Rules) annotate(each *rule) (problems policies.Problems) {
 			if err != nil {
 				fail("@approval_wait: "+err.Error(), "")
 			}
+		case "approval_of":
+			each.ofChanges = true
+			if text != "changes" {
+				fail(fmt.Sprintf("@approval_of cannot be %.80q", text), `write "changes"`)
+			}
 		default:
 			// A misspelt approval would leave a plain permit.
 			if lower := strings.ToLower(key); strings.Contains(lower, "approv") || len(key) < 32 && levenshtein.ComputeDistance(lower, "approval") <= 2 {
-				fail(fmt.Sprintf("unknown annotation @%.80s", key), "did you mean @approval or @approval_wait?")
+				fail(fmt.Sprintf("unknown annotation @%.80s", key), "did you mean @approval, @approval_of or @approval_wait?")
 			} else {
-				r.Warnings = append(r.Warnings, each.problem(fmt.Sprintf("@%.80s has no effect", key), "those that do are @id, @reason, @approval and @approval_wait"))
+				r.Warnings = append(r.Warnings, each.problem(fmt.Sprintf("@%.80s has no effect", key), "those that do are @id, @reason, @approval, @approval_of and @approval_wait"))
 			}
 		}
 	}
@@ -225,8 +232,17 @@ func (r *Rules) annotate(each *rule) (problems policies.Problems) {
 		fail("a forbid cannot be approved", "write permit")
 	case each.wait > 0 && !each.approval:
 		fail("@approval_wait needs @approval", "")
+	case each.ofChanges && !each.approval:
+		fail("@approval_of needs @approval", "")
+	case each.ofChanges && slices.Equal(each.kinds(), []Kind{HTTP}):
+		fail("@approval_of is for commands and named tools, as a request cannot be tried in a dry run", "")
 	}
 	return problems
+}
+
+// ReviewsChanges reports whether some rule asks for approval of an action's changes.
+func (r *Rules) ReviewsChanges() bool {
+	return slices.ContainsFunc(r.all, func(each *rule) bool { return each.ofChanges })
 }
 
 // Judges reports whether some rule could refuse or hold up an action of that kind.

@@ -74,8 +74,10 @@ func cedar(a, b *side) (changes []Change) {
 // lacksPermit reports whether another policy's permit could let through what this one does not.
 func (s *side) lacksPermit(permit toolrules.Outline) bool {
 	// A rule's role answers in place of whoever the mode or the classifier would ask.
-	if permit.Role != "" && (s.asks() > 0 || s.Approvals.Classifier != nil) {
-		return !s.cedar.has(func(o toolrules.Outline) bool { return o.Text == permit.Text && o.Role == permit.Role })
+	if (permit.Role != "" || permit.OfChanges) && (s.asks() > 0 || s.Approvals.Classifier != nil) {
+		return !s.cedar.has(func(o toolrules.Outline) bool {
+			return o.Text == permit.Text && o.Role == permit.Role && o.OfChanges == permit.OfChanges
+		})
 	}
 	return slices.ContainsFunc(permit.Kinds, func(k toolrules.Kind) bool { return s.cedar.needsPermit[k] }) &&
 		!s.cedar.has(func(o toolrules.Outline) bool { return o.Text == permit.Text })
@@ -84,7 +86,8 @@ func (s *side) lacksPermit(permit toolrules.Outline) bool {
 // lacksApproval holds even if the whole permit is gone, as another may match what it did.
 func (s *side) lacksApproval(ask toolrules.Outline) bool {
 	return !every(ask.Kinds, s.cedar.refusesAll) && !s.cedar.has(func(o toolrules.Outline) bool {
-		return o.Text == ask.Text && o.Approval && o.Role == ask.Role && (o.Wait == ask.Wait || 0 < o.Wait && o.Wait < ask.Wait)
+		asksTheSame := o.Approval && o.Role == ask.Role && o.OfChanges == ask.OfChanges
+		return o.Text == ask.Text && asksTheSame && (o.Wait == ask.Wait || 0 < o.Wait && o.Wait < ask.Wait)
 	})
 }
 

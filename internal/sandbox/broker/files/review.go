@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/argv"
+	"github.com/sandboxd/sandboxd/internal/base/proc"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
 )
 
@@ -163,9 +164,19 @@ func (o *opening) mayWritePointer() bool {
 // mayDraft reports whether the caller could be copying a tree. A shell is
 // writing what it was told to, and only a failed open tells it of a refusal.
 func (o *opening) mayDraft() bool {
-	// BusyBox is both a shell and cp, but only cp insists on a new file.
 	if o.writes() && o.has(unix.O_CREAT|unix.O_EXCL) {
 		return true
 	}
-	return o.writes() && !slices.Contains(strings.Fields(argv.Shells), path.Base(o.Binary()))
+	return o.writes() && !slices.Contains(strings.Fields(argv.Shells), o.programName())
+}
+
+// programName tells BusyBox's cp from its shell, by the name that it gives itself.
+// The tool can choose that name, and gains nothing: a draft is reviewed either way.
+func (o *opening) programName() string {
+	name := path.Base(o.Binary())
+	if name != "busybox" {
+		return name
+	}
+	applet, _ := proc.Read(o.TID(), "comm")
+	return strings.TrimSpace(string(applet))
 }

@@ -83,7 +83,7 @@ func TestDecide(t *testing.T) {
 		{name: "plain grants", policy: plain, checks: `
 			+ read @/w/f, ++ write @/w/f, ++ create @/w/new, ++ delete @/w/f, ++ rename @/w/f, + exec @/w/f, ++ metadata @/w/f,
 			+ read @/ro/f, + exec @/ro/f, - write @/ro/f, - create @/ro/new, -- metadata @/ro/f,
-			+ write @/ro/rw, ++ delete @/ro/rw, - delete @/w, - read @/rox/f, - exec @/out/f, ++ read @, ++ read /, - read @/out,
+			++ write @/ro/rw, ++ delete @/ro/rw, - delete @/w, - read @/rox/f, - exec @/out/f, ++ read @, ++ read /, - read @/out,
 			+ write /dev/null, - delete /dev/null`},
 		{name: "read-only inside writable",
 			policy: "filesystem_policy: {read_write: [@/w, @/w/ro/rw], read_only: [@/w/ro, @/w/later]}", checks: `

@@ -189,7 +189,10 @@ func TestUnits(t *testing.T) {
 	for _, text := range []string{"90", "90s", "1.5m", "1m30s"} {
 		equal(t, text, must(ParseDuration(text)), 90*time.Second)
 	}
-	for _, text := range []string{"", "0", "-1s", "soon", "1d", "9999999999h"} {
+	for _, text := range []string{"1.5d", "1d12h", "36h"} {
+		equal(t, text, must(ParseDuration(text)), 36*time.Hour)
+	}
+	for _, text := range []string{"", "0", "-1s", "soon", "1w", "d", "1day", "9999999999h"} {
 		if d, err := ParseDuration(text); err == nil {
 			t.Errorf("ParseDuration(%q) = %v", text, d)
 		}

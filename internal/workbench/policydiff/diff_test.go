@@ -80,7 +80,7 @@ func widenings() []widening {
 		{"Limits.Output", "limits: {output: 1M}", "", "output"},
 		{"Limits.FileSize", "limits: {file_size: 1M}", "", "file_size"},
 		{"Policy.MCPShell", "", "mcp: {shell: true}", "shell tool"},
-		{"Undo.Off", "", "undo: false", "undo is false"},
+		{"Policy.Undo Undo.Off", "", "undo: false", "undo is false"},
 		{"Undo.Keep", "", "undo: {keep: 1d}", "undo for only 24h0m0s"},
 		{"Undo.MaxSize", "", "undo: {max_size: 1MiB}", "undo of only 1MiB"},
 		{"Policy.Watch", "", "watch: writes", "watch writes"},

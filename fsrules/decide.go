@@ -9,6 +9,13 @@ import (
 // Decide judges one operation. Create is that of a regular file.
 func (r *Rules) Decide(op Op, p string) Decision { return r.decideFully(change{op: op, path: p}) }
 
+// LetsRead reports whether the policy lets p be read, whatever Landlock would say.
+// It says no in an entry of a temporary directory, where the answer needs Decide.
+func (r *Rules) LetsRead(p string) bool {
+	c := r.covering(p)
+	return c.tmpEntry == "" && r.decideByPolicy(change{op: Read, path: p, cover: c}).Allowed
+}
+
 // DecideNew judges giving the name p to a file of some type.
 func (r *Rules) DecideNew(p string, holds FileType) Decision {
 	d := r.decideFully(change{op: Create, path: p, holds: holds})

@@ -157,9 +157,10 @@ func (m *model) excepted(p string, atLeast effect) *exception {
 
 // exceptedFile is excepted, but passes over the guesses if the file is harmless.
 func (m *model) exceptedFile(p string, atLeast effect, harmless bool) *exception {
+	present := endingsIn(p)
 	for i := range m.exceptions {
 		e := &m.exceptions[i]
-		if e.effect < atLeast || !e.matches(p) {
+		if e.effect < atLeast || !e.mayMatch(present) || !e.matches(p) {
 			continue
 		}
 		if e.guess && harmless || m.spares(e, p) {

@@ -45,7 +45,7 @@ func (r *Rules) planKernel() {
 			rights |= ll.AccessFSExecute
 		}
 		// Any directory could come to hold a protected file, so the broker makes
-		// every change in one. On its one thread, no rename can race a check.
+		// every change in one. It makes them in turn, so no rename can race a check.
 		// It opens every regular file too, since it must save one first.
 		if g.level == Writable && !g.dir && typeAt(p) != unix.S_IFREG && r.excepted(p, readOnly) == nil {
 			rights |= writeRights
@@ -144,5 +144,19 @@ func (r *Rules) kernelGrants(op Op, p string, c cover) bool {
 	default:
 		return false // the broker makes every change to a name
 	}
-	return (r.kernelRights(p)|r.kernelRightsInTmp(p, c))&needed == needed
+	missing := r.kernelLacks(p, needed)
+	return missing == 0 || missing&^r.kernelRightsInTmp(p, c) == 0
+}
+
+// kernelLacks returns those of some rights that no rule gives on p. It asks the
+// outermost rules first, since those at the top need no look at the disk.
+func (r *Rules) kernelLacks(p string, rights uint64) uint64 {
+	if p == "" {
+		return rights
+	}
+	missing := r.kernelLacks(parent(p), rights)
+	if missing != 0 && r.kernel[p]&missing != 0 && r.ruleHolds(p) {
+		missing &^= r.kernel[p]
+	}
+	return missing
 }

@@ -24,6 +24,7 @@ type segment struct {
 	text     string
 	anyDepth bool // "**"
 	match    func(name string) bool
+	ending   endings // that of every name that matches; empty if they differ
 }
 
 // expandGlob makes a policy's glob absolute. It returns "" for "~/" without a home.
@@ -86,7 +87,7 @@ func compileAlternative(text string) (pattern, error) {
 }
 
 func compileSegment(text string) (segment, error) {
-	s := segment{text: text, anyDepth: text == "**"}
+	s := segment{text: text, anyDepth: text == "**", ending: globEnding(text)}
 	// Every open is matched, and nearly all patterns are a name or an ending.
 	ending, starred := strings.CutPrefix(text, "*")
 	isPlain := glob.Escape(ending) == ending

@@ -10,7 +10,8 @@
 //     descriptors that we resolved and checked, with the tool's identity;
 //   - fail. Any doubt or internal error ends here.
 //
-// One thread answers in order. Calls that can wait go to goroutines.
+// Several threads answer, and take turns: see Broker.turn. Calls that can wait go
+// to goroutines.
 //
 // Package syscalls has the table that gives each call its handler. The handlers
 // are in files, process, sockets and ipc, and trap receives and answers for them.
@@ -71,11 +72,13 @@ type Config struct {
 type Broker struct {
 	sandbox  *trap.Sandbox
 	commands commandSet
-	users    sync.WaitGroup // the answering thread, and commands that are closing
-	rules    syscalls.Index // the answering thread's
+	users    sync.WaitGroup // the first thread, and commands that are closing
+	rules    syscalls.Index // set before any call is received
 
 	// turn is held while a call is answered, and guards the state of the handlers.
-	turn    sync.Mutex
+	// Quick handlers, which change nothing, share it. Any other has it alone, so no
+	// change to a name can come between another call's check and its use.
+	turn    sync.RWMutex
 	files   *files.Sandbox
 	process *process.Sandbox
 	sockets *sockets.Sandbox

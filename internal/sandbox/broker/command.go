@@ -62,6 +62,10 @@ type Attached struct {
 	cancel   context.CancelFunc
 	closing  sync.Once
 	detached bool // the broker's turn guards it
+
+	// These belong to the sandbox's first thread.
+	calls   int
+	hasCrew bool
 }
 
 // Attach begins answering a command's calls. Any goroutine may call it.
@@ -130,11 +134,17 @@ func (a *Attached) close() {
 	}
 }
 
-// detach returns once no further call of the command's can be received.
+// detach returns once no further call of the command's can be answered.
 func (a *Attached) detach() {
 	a.broker.turn.Lock()
 	defer a.broker.turn.Unlock()
 	a.detached = true
+}
+
+func (a *Attached) isDetached() bool {
+	a.broker.turn.RLock()
+	defer a.broker.turn.RUnlock()
+	return a.detached
 }
 
 func (a *Attached) release() {

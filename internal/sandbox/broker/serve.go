@@ -13,7 +13,7 @@ import (
 
 // commandSet is the attached commands.
 type commandSet struct {
-	changed int // an eventfd, which wakes the answering thread
+	changed int // an eventfd, which wakes the first thread
 	stopped atomic.Bool
 
 	mu  sync.Mutex
@@ -40,7 +40,7 @@ func (s *commandSet) remove(a *Attached) {
 	s.wake()
 }
 
-// stop ends the answering thread.
+// stop ends the first thread.
 func (s *commandSet) stop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -64,8 +64,7 @@ func (s *commandSet) current() (all []*Attached, stopped bool) {
 	return s.all, s.stopped.Load()
 }
 
-// serve is the answering thread. It is the only one for all commands, so that
-// no rename by one can come between the check and the use for another.
+// serve is the sandbox's first thread. It answers every command that has no crew.
 func (b *Broker) serve() error {
 	for {
 		commands, stopped := b.commands.current()
@@ -81,6 +80,7 @@ func (b *Broker) serve() error {
 // serveUntilChanged answers one call of each command that has one, round after
 // round. It uses poll, as epoll would lose the synchronous wake-up.
 func (b *Broker) serveUntilChanged(commands []*Attached) error {
+	commands = slices.DeleteFunc(slices.Clone(commands), func(a *Attached) bool { return a.hasCrew })
 	var fds []unix.PollFd
 	for _, a := range commands {
 		fds = append(fds, unix.PollFd{Fd: int32(a.command.Listener), Events: unix.POLLIN})
@@ -102,6 +102,9 @@ func (b *Broker) serveUntilChanged(commands []*Attached) error {
 				if err := a.answerOne(); err != nil {
 					return err
 				}
+				if a.hasCrew {
+					return nil
+				}
 			}
 		}
 		if fds[len(commands)].Revents != 0 {
@@ -110,23 +113,30 @@ func (b *Broker) serveUntilChanged(commands []*Attached) error {
 	}
 }
 
+// answerOne answers a call that poll has announced.
 func (a *Attached) answerOne() error {
-	a.broker.turn.Lock()
-	defer a.broker.turn.Unlock()
-	if a.detached {
-		return nil // its listener's number may be another file's by now
-	}
 	c := &syscalls.Call{}
-	err := a.command.Receive(&c.Call)
-	if errors.Is(err, unix.ENOENT) {
-		return nil // a signal withdrew the call before we got to it
-	}
-	if err != nil {
+	received, err := a.receive(c)
+	if !received {
 		return err
 	}
-	r := a.dispatch(c)
-	if !r.IsAnswered() {
-		c.Finish(r)
+	a.answer(c)
+	a.calls++
+	if a.calls%busyCalls == 0 {
+		a.hasCrew = a.startCrew()
 	}
 	return nil
+}
+
+func (a *Attached) receive(c *syscalls.Call) (received bool, err error) {
+	a.broker.turn.RLock()
+	defer a.broker.turn.RUnlock()
+	if a.detached {
+		return false, nil // its listener's number may be another file's by now
+	}
+	err = a.command.Receive(&c.Call)
+	if errors.Is(err, unix.ENOENT) {
+		return false, nil // a signal withdrew the call before we got to it
+	}
+	return err == nil, err
 }

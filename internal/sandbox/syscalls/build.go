@@ -36,6 +36,8 @@ func (rs rules) liftable() rules { return rs.with(func(r *Rule) { r.Liftable = t
 
 func (rs rules) only(v func(Variant) bool) rules { return rs.with(func(r *Rule) { r.Only = v }) }
 
+func (rs rules) quickly(quick *Quick) rules { return rs.with(func(r *Rule) { r.Quick = quick }) }
+
 // forEach repeats a rule once for each value of an argument.
 func (rs rules) forEach(arg uint, test func(uint, uint64) Condition, values ...uint64) rules {
 	all := make(rules, len(values))

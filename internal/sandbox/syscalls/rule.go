@@ -61,6 +61,16 @@ type Rule struct {
 	Only     func(Variant) bool
 	Why      string
 	Handle   Handler // set for Trap
+	Quick    *Quick  // tried before Handle, if set
+}
+
+// Quick answers a rule's commonest calls, on several threads at once. It must
+// change nothing that they share, and may use only the call's Files.
+type Quick struct {
+	// Suits tells from the registers whether a call is worth trying.
+	Suits func(*Call) bool
+	// Handle may leave the call to the rule's own handler after all.
+	Handle func(*Call) (r trap.Reply, answered bool)
 }
 
 // Handler answers a trapped call.

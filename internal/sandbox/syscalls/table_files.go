@@ -96,11 +96,25 @@ func fileCalls() rules {
 func opens(name, why string, flags uint, open Handler) rules {
 	// Only the broker can give shm_open its files.
 	sharedMemory := Condition{Arg: flags, Mask: unix.O_NOCTTY | unix.O_NONBLOCK | noFollow, Value: noFollow}
+	quick := quickOpen(int(flags))
 	return slices.Concat(
-		handle(name, why, open).only(readsTrapped),
+		handle(name, why, open).quickly(quick).only(readsTrapped),
 		handle(name, why, open).forEach(flags, has, unix.O_WRONLY, unix.O_RDWR, unix.O_CREAT, unix.O_TRUNC, tmpfileBit).only(readsSkipped),
-		handle(name, why, open).when(sharedMemory).only(readsSkipped),
+		handle(name, why, open).quickly(quick).when(sharedMemory).only(readsSkipped),
 	)
+}
+
+// quickOpen is for open or openat, given the index of its flags.
+func quickOpen(flags int) *Quick {
+	return &Quick{
+		Suits: func(c *Call) bool { return files.OnlyReads(c.Int(flags)) },
+		Handle: func(c *Call) (trap.Reply, bool) {
+			if flags == 1 {
+				return c.Files.QuickOpen(c.Files.Path(0), c.Int(flags))
+			}
+			return c.Files.QuickOpen(c.Files.PathAt(0), c.Int(flags))
+		},
+	}
 }
 
 func metadataCalls() rules {

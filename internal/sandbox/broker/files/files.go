@@ -36,6 +36,8 @@ type Sandbox struct {
 	nameless namelessFiles
 	drafts   []draft
 
+	handing [64]sync.Mutex // by inode; see handForReading
+
 	mu       sync.Mutex
 	commands map[*Command]bool
 }

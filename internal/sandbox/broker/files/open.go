@@ -65,9 +65,6 @@ func (o *opening) resolveAndOpen(arg PathArgument) trap.Reply {
 	if err != nil {
 		return o.fault(err)
 	}
-	if o.plainRead(arg.Dir, name) {
-		return trap.Proceed()
-	}
 	resolver, err := o.resolver(arg.Dir, name)
 	if err != nil {
 		return o.fault(err)

@@ -116,13 +116,8 @@ func onNoExecMount(fd int) bool {
 // a loader, shell or hidden program that the kernel allows and the policy does
 // not. It dies at its first trapped call, before it has opened anything.
 func (c *Call) RunsAllowedProgram() bool {
-	rules := c.sandbox.Rules
-	if !c.command.Started || !rules.LimitsExec() && !rules.Sealed() {
-		return true
-	}
-	program := c.Binary()
-	d := rules.Decide(fsrules.Exec, strings.TrimSuffix(program, files.DeletedSuffix))
-	if d.Allowed || d.LacksKernelRule() || !rules.LimitsExec() && d.ByKernel {
+	program, d, allowed := c.judgeRunning()
+	if allowed {
 		return true
 	}
 	c.Report(events.Verdict{Attempt: events.File{Op: fsrules.Exec, Path: program}, Policies: d.Policies(),
@@ -131,4 +126,20 @@ func (c *Call) RunsAllowedProgram() bool {
 		_ = c.command.Tree.Signal(pid, unix.SIGKILL)
 	}
 	return false
+}
+
+// MayKeepRunning is RunsAllowedProgram without its effects.
+func (c *Call) MayKeepRunning() bool {
+	_, _, allowed := c.judgeRunning()
+	return allowed
+}
+
+func (c *Call) judgeRunning() (program string, d fsrules.Decision, allowed bool) {
+	rules := c.sandbox.Rules
+	if !c.command.Started || !rules.LimitsExec() && !rules.Sealed() {
+		return "", d, true
+	}
+	program = c.Binary()
+	d = rules.Decide(fsrules.Exec, strings.TrimSuffix(program, files.DeletedSuffix))
+	return program, d, d.Allowed || d.LacksKernelRule() || !rules.LimitsExec() && d.ByKernel
 }

@@ -57,7 +57,7 @@ func (c *Call) Lease(count int) (*descriptors.Lease, error) {
 }
 
 // LeaseAfterSweep first closes our copies of what the tool has closed, if that
-// is needed. Only the answering thread may call it.
+// is needed. The caller must have the broker's turn to itself.
 func (c *Call) LeaseAfterSweep(count int) (*descriptors.Lease, error) {
 	if lease := c.sandbox.Budget.Take(count); lease != nil {
 		return lease, nil

@@ -27,12 +27,15 @@ type Call struct {
 // Release closes the descriptors, and ends the leases, that last as long as the call.
 func (c *Call) Release() {
 	CloseAll(c.fds...)
-	c.fds = nil
+	c.fds = c.fds[:0]
 	for _, lease := range c.leases {
 		lease.Release()
 	}
 	c.leases = nil
 }
+
+// Reset makes a call that has ended ready to receive another.
+func (c *Call) Reset() { *c = Call{fds: c.fds[:0]} }
 
 // CloseAtEnd closes fd when the call ends.
 func (c *Call) CloseAtEnd(fd int, err error) (int, error) {

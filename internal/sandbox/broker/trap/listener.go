@@ -52,8 +52,8 @@ func (l Listener) WakeSynchronously() {
 	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 }
 
-// Receive takes a call, which poll must have announced. It fails with ENOENT if
-// the call has been withdrawn since.
+// Receive takes a call, and waits if there is none. It fails with ENOENT if the
+// call has been withdrawn.
 func (l Listener) Receive(call *Notification) error {
 	*call = Notification{}
 	_, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(call))

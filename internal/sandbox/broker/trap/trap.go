@@ -1,8 +1,8 @@
 // Package trap receives a trapped system call, reads its arguments and answers
 // it. It decides nothing: the packages beside it do, each for its subject.
 //
-// Unless it says otherwise, whatever takes a Call runs on the broker's one
-// answering thread.
+// Unless it says otherwise, whatever takes a Call runs on one of the broker's
+// threads, which has the tool's identity and holds the broker's turn.
 package trap
 
 import (

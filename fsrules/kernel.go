@@ -12,23 +12,6 @@ import (
 
 // What the ruleset will grant is planned here, so that its answers can be foretold.
 
-// KernelReads reports whether the broker has no read to add or take away,
-// /dev/shm apart.
-func (r *Rules) KernelReads() bool { return !r.upwards.enabled && r.kernelReadsGrants() }
-
-func (r *Rules) kernelReadsGrants() bool {
-	for p, g := range r.grants {
-		if g.level == None {
-			continue
-		}
-		yetToBeMade := g.level == Writable && typeAt(p) == 0
-		if yetToBeMade || r.kernelRights(p) == 0 {
-			return false
-		}
-	}
-	return !r.hidesFiles && !r.LimitsExec() && r.kernelRights("/proc")&readRights == readRights
-}
-
 func (r *Rules) planKernel() {
 	r.kernel = make(map[string]uint64, usualGrants)
 	for p, g := range r.grants {

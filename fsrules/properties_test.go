@@ -11,6 +11,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/policies"
 )
@@ -56,6 +57,10 @@ func TestKernelIsNeverWiderThanDecide(t *testing.T) {
 		p, host := &policies.Policy{}, root.host()
 		p.Filesystem = policies.Filesystem{ReadWrite: some(2), ReadOnly: some(2), ReadPublic: some(4)}
 		host.ABI, host.Root = 1+rng.IntN(newestABI), rng.IntN(2) == 0
+		if rng.IntN(3) == 0 {
+			p.Watch = policies.WatchWrites
+			p.Filesystem.ReadOnly = append(p.Filesystem.ReadOnly, policies.Path{Text: "/proc"})
+		}
 		switch rng.IntN(8) {
 		case 0:
 			p.Protect.ReadOnly = append(some(1), policies.Path{Text: randomGlob(rng)})
@@ -86,15 +91,20 @@ func TestKernelIsNeverWiderThanDecide(t *testing.T) {
 				}
 			}
 			all := own | above
+			if all&readRights == ll.AccessFSReadDir && typeAt(file) == unix.S_IFDIR && !r.Decide(Read, file).Allowed {
+				t.Fatalf("seed %d: the kernel lists %s\n%+v", seed, file, p.Filesystem)
+			}
 			for op, kernel := range map[Op]bool{
-				Read:   all&readRights != 0,
+				Read:   all&ll.AccessFSReadFile != 0,
 				Exec:   all&ll.AccessFSExecute != 0 && all&ll.AccessFSReadFile != 0,
 				Write:  all&(ll.AccessFSWriteFile|ll.AccessFSTruncate) != 0,
 				Create: above&entryRights != 0, Delete: above&entryRights != 0, Rename: above&entryRights != 0,
 			} {
 				d := r.Decide(op, file)
 				excused := (op == Read || op == Exec) && r.Sealed() && d.cause == concealed || r.LimitsExec() && d.cause == unlistedProgram
-				if kernel && !d.Allowed && !excused || d.ByKernel != (kernel == d.Allowed) || op == Read && r.KernelReads() && !d.ByKernel {
+				// Of a read_public tree, the kernel has rules only for the files that exist.
+				owedByKernel := op == Read && r.KernelReads() && (!d.byMode || typeAt(file) == unix.S_IFREG)
+				if kernel && !d.Allowed && !excused || d.ByKernel != (kernel == d.Allowed) || owedByKernel && !d.ByKernel {
 					t.Fatalf("seed %d: the kernel says %v to %+v\n%+v\n%+v", seed, kernel, d, p.Filesystem, host)
 				}
 				if kernel {

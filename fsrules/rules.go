@@ -40,6 +40,7 @@ type Rules struct {
 	upwards     upwards
 	tracked     trackedFiles
 	standIn     standIn
+	kernelReads kernelReads
 	mayTrace    bool              // syscalls.allow has ptrace
 	kernel      map[string]uint64 // Landlock rights by path
 	// writesHiddenStream means that the tool inherits a hidden file to write to.

@@ -59,14 +59,6 @@ func (r *Rules) grantAbove(dir string) {
 	}
 }
 
-// keepReadsInKernel gives up looking upwards for a policy that has chosen to
-// have no read trapped, unless git needs it.
-func (r *Rules) keepReadsInKernel(watch policies.Watch) {
-	if watch != policies.WatchAll && r.kernelReadsGrants() && r.upwards.checkout.top == "" {
-		r.upwards.enabled = false
-	}
-}
-
 // isSharedDir reports whether dir is where any user can leave a file.
 func (m *model) isSharedDir(dir string) bool {
 	return dir == sharedMemory || slices.Contains(m.tmpDirs, dir)

@@ -126,9 +126,9 @@ func (l *layer) addRestrictions(more *layer) {
 	tighten(&l.Limits.FileSize, more.Limits.FileSize)
 
 	l.addUndo(more)
-	if more.hasWatch && (!l.hasWatch || more.Watch < l.Watch) {
+	if more.WatchSource != "" && (l.WatchSource == "" || more.Watch < l.Watch) {
 		l.Watch = more.Watch
-		l.hasWatch = true
+		l.WatchSource = more.WatchSource
 	}
 	if more.OnViolation == Kill {
 		l.OnViolation = Kill

@@ -30,6 +30,7 @@ type Policy struct {
 	Syscalls    Syscalls
 	Sockets     Sockets
 	Watch       Watch
+	WatchSource string // the line that sets Watch, if any does
 	OnViolation OnViolation
 	Undo        Undo
 	Tools       []Tool

@@ -17,7 +17,6 @@ type layer struct {
 	Policy
 	fragment      bool // it has preset in place of version
 	hasFilesystem bool
-	hasWatch      bool
 	hasUndo       bool
 	hasOwnNetwork bool     // it has network rules that no fix brought
 	reference     string   // how it was named, if it is one of our presets
@@ -351,7 +350,7 @@ func (l *layer) readReporting(watch, onViolation value) {
 	words := []string{WatchAll: "all", WatchWrites: "writes", WatchNone: "none"}
 	if i := slices.Index(words, watch.require().word(words...)); i >= 0 {
 		l.Watch = Watch(i)
-		l.hasWatch = true
+		l.WatchSource = watch.at.source()
 	}
 	if onViolation.require().word("continue", "kill") == "kill" {
 		l.OnViolation = Kill

@@ -1,32 +1,49 @@
 package main
 
-import "path/filepath"
+import (
+	_ "embed"
+	"path/filepath"
+	"slices"
+)
 
+//go:embed testdata/floor.c
+var floorSource string
+
+// measureSearch times programs that do little but open files.
 func measureSearch(b *bench) error {
 	const needle = "func ListenAndServeTLS"
-	tree := filepath.Join(b.goroot, "src")
-	all := b.policy("search-all", readOnly(tree), "watch: all")
-	// Reads stay trapped for as long as the supervisor has to judge some
-	// itself, as it does in /proc and in strict's read_public /etc.
-	untrapped := b.file("policies/search-untrapped.yaml", "version: 1\nwatch: writes\n"+
-		"filesystem_policy: {include_workdir: true, read_write: [/tmp], read_only: "+
-		list([]string{"/usr", "/bin", "/lib", "/lib64", "/etc", "/proc", "/sys/devices/system/cpu", tree})+"}\n")
-	hidden := b.policy("search-hidden", readOnly(tree), "protect: {hidden: "+secretGlobs(tree+"/")+"}")
-	for _, tool := range []struct {
-		name string
-		argv []string
-	}{
-		{"`grep -r`", []string{"grep", "-r", needle, tree}},
-		{"ripgrep", []string{"rg", needle, tree}},
+	floor := filepath.Join(b.dir("floor"), "floor")
+	// The tree is the workdir, since that is where local hides files.
+	tree := b.dir("search")
+	for _, setup := range [][]string{
+		{"cc", "-O2", "-pthread", "-o", floor, b.file("floor/floor.c", floorSource)},
+		{"cp", "-r", "--no-preserve=mode", filepath.Join(b.goroot, "src") + "/.", tree},
+		// A search that meets a hidden file fails, and Go's tests have some keys.
+		{"find", tree, "(", "-name", "*.key", "-o", "-name", "*key.pem", ")", "-delete"},
 	} {
-		j := b.job(b.dir("empty"), tool.argv...)
-		err := b.against("bare", j.seconds, 9,
-			trial{tool.name + " over Go's source", j.in(all).seconds},
-			trial{tool.name + ", reads not watched", j.in(untrapped).seconds},
-			trial{tool.name + ", 15 `protect.hidden` globs", j.in(hidden).seconds})
-		if err != nil {
+		if _, _, err := b.job(tree, setup...).run(); err != nil {
 			return err
 		}
 	}
+	if err := b.compareSearches("`grep -r`", b.job(tree, "grep", "-r", needle, "."), floor); err != nil {
+		return err
+	}
+	return b.compareSearches("ripgrep", b.job(tree, "rg", needle, "."), floor)
+}
+
+func (b *bench) compareSearches(name string, search job, floorProgram string) error {
+	supervised := search
+	supervised.argv = slices.Concat([]string{floorProgram}, search.argv)
+	taken, err := b.compare(21, search.seconds, supervised.seconds,
+		search.in("strict").seconds, search.in("local").seconds, search.in("fast").seconds)
+	if err != nil {
+		return err
+	}
+	bare, floor, strict, local, fast := taken[0], taken[1], taken[2], taken[3], taken[4]
+	timeRow(name+" under the minimal supervisor", floor, "bare", bare).print()
+	timeRow(name+" under `strict`", strict, "bare", bare).print()
+	timeRow(name+" under `strict`", strict, "minimal supervisor", floor).print()
+	timeRow(name+" under `local`", local, "`strict`", strict).print()
+	timeRow(name+" under `fast`", fast, "bare", bare).print()
 	return nil
 }

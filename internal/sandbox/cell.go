@@ -17,7 +17,6 @@ import (
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker"
 	"github.com/sandboxd/sandboxd/internal/sandbox/spawn"
 	"github.com/sandboxd/sandboxd/internal/sandbox/syscalls"
-	"github.com/sandboxd/sandboxd/policies"
 )
 
 // cell is the part of a sandbox that lives and dies with its processes: their
@@ -68,7 +67,7 @@ func (s *Sandbox) newCell() (*cell, error) {
 
 // skipsReads reports whether opens for reading go straight to the kernel.
 func (s *Sandbox) skipsReads() bool {
-	return s.Plan.Policy.Watch != policies.WatchAll && s.files.KernelReads()
+	return s.files.KernelReads()
 }
 
 // confinement returns what the first process must enter. The caller closes its ruleset.

@@ -76,6 +76,7 @@ func File(source, workdir, home string) (Result, error) {
 	for _, grant := range policy.Filesystem.ReadWrite {
 		a.checkExists(grant, filepath.Dir(a.locate(grant))) // the tool may make the last name
 	}
+	a.checkWatch(policy)
 	r.Warnings = a.warnings
 	return r, nil
 }
@@ -115,6 +116,21 @@ func (a *adviser) checkBinary(binary policies.Path) {
 		a.warn(binary, fmt.Sprintf("binary %q is in writable %q, so a tool can put any program there and have the grant", binary.Text, grant.Top),
 			"list it under protect.read_only, or move it")
 	}
+}
+
+// checkWatch finds a policy that gives up the records of reads, and gains no speed for it.
+func (a *adviser) checkWatch(policy *policies.Policy) {
+	if policy.Watch == policies.WatchAll {
+		return
+	}
+	bound := policy.Bind(policies.Places{Workdir: a.workdir})
+	rules, err := fsrules.Compile(bound, fsrules.Host{Workdir: a.workdir, Home: a.home, Root: os.Geteuid() == 0})
+	if err != nil || rules.KernelReads() {
+		return
+	}
+	a.warn(policies.Path{Source: policy.WatchSource},
+		fmt.Sprintf("watch: %s saves no time, since the supervisor must still judge every read: %s", policy.Watch, rules.WhyReadsAreTrapped()),
+		"use watch: all, which costs the same and explains refused reads, or see what the fast preset leaves out")
 }
 
 // checkExists finds a grant that a run would skip, as this host lacks the path that it needs.

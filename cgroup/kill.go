@@ -32,8 +32,7 @@ func (g *Group) Kill() {
 	killAll(g.nodes)
 }
 
-// killAll does not use the library's Kill, which logs and may reap a child
-// that the caller is waiting for.
+// killAll reaps nothing, as the caller may be waiting for a child.
 func killAll(nodes []node) {
 	var rest []node
 	for _, n := range nodes {

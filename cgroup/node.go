@@ -51,6 +51,10 @@ func (n node) write(name, value string) error {
 	return err
 }
 
+func (n node) set(name string, value int64) error {
+	return n.write(name, strconv.FormatInt(value, 10))
+}
+
 func (n node) has(name string) bool {
 	return unix.Access(filepath.Join(n.dir, name), unix.F_OK) == nil
 }

@@ -208,8 +208,7 @@ func (s *scope) callerLimits() []property {
 	return properties
 }
 
-// startUnit starts a transient unit and waits for its job. cgroup2.NewSystemd
-// cannot do this for us: it knows only the system bus.
+// startUnit starts a transient unit and waits for its job.
 func startUnit(bus, unit string, properties []property) error {
 	ctx, cancel := context.WithTimeout(context.Background(), systemdTimeout)
 	defer cancel()

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/containerd/cgroups/v3/cgroup1"
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 )
 
@@ -74,40 +72,48 @@ func (g *Group) nodeV1(h host, key string, parentIn func(mount) (string, error))
 	return n, nil
 }
 
-// libraryPath names dir to a cgroup1 controller made with the root "/". The
-// library assumes a mount at ROOT/CONTROLLER, which need not be so.
-func libraryPath(dir string) string { return ".." + dir }
-
 func (g *Group) limitV1(n node, key string) error {
-	path := libraryPath(n.dir)
 	switch key {
 	case keyMemory:
-		// Zero swappiness keeps the group out of swap where memsw is absent.
-		memory := &specs.LinuxMemory{Limit: &g.limits.Memory, Swappiness: new(uint64)}
-		if n.has("memory.memsw.limit_in_bytes") {
-			memory.Swap = &g.limits.Memory // memory and swap together
-		}
-		// Events first: a limit without them would kill and leave no record.
-		var err error
-		g.oom, err = openOOMEvents(n.dir)
-		if err != nil {
-			return err
-		}
-		return cgroup1.NewMemory("/").Create(path, &specs.LinuxResources{Memory: memory})
+		return g.limitMemoryV1(n)
 	case keyPids:
-		pids := &specs.LinuxPids{Limit: new(g.limits.pidsMax())}
-		return cgroup1.NewPids("/").Create(path, &specs.LinuxResources{Pids: pids})
+		return n.set("pids.max", g.limits.pidsMax())
 	case keyCPUs:
-		quota, period := g.limits.quota()
-		cpu := &specs.LinuxCPU{Quota: &quota, Period: &period}
-		err := cgroup1.NewCpu("/").Create(path, &specs.LinuxResources{CPU: cpu})
-		if errors.Is(err, unix.EINVAL) {
-			// v1 refuses a share above an ancestor's, which then binds instead.
-			return nil
-		}
-		return err
+		return g.limitCPUsV1(n)
 	}
 	return nil
+}
+
+func (g *Group) limitMemoryV1(n node) (err error) {
+	// Events first: a limit without them would kill and leave no record.
+	g.oom, err = openOOMEvents(n.dir)
+	if err != nil {
+		return err
+	}
+	if err := n.set("memory.limit_in_bytes", g.limits.Memory); err != nil {
+		return err
+	}
+	// This counts memory and swap together, so it cannot be set below the other.
+	const withSwap = "memory.memsw.limit_in_bytes"
+	if n.has(withSwap) {
+		if err := n.set(withSwap, g.limits.Memory); err != nil {
+			return err
+		}
+	}
+	// This keeps the group out of swap where memsw is absent.
+	return n.set("memory.swappiness", 0)
+}
+
+func (g *Group) limitCPUsV1(n node) error {
+	quota, period := g.limits.quota()
+	if err := n.set("cpu.cfs_period_us", int64(period)); err != nil {
+		return err
+	}
+	err := n.set("cpu.cfs_quota_us", quota)
+	if errors.Is(err, unix.EINVAL) {
+		return nil // v1 refuses a share above an ancestor's, which then binds instead
+	}
+	return err
 }
 
 // oomEvents tells a v1 cgroup's own out-of-memory events from its ancestors'.
@@ -133,21 +139,26 @@ func openOOMEvents(dir string) (*oomEvents, error) {
 	return &oomEvents{own: eventCount{fd: own}, parent: eventCount{fd: parent}}, nil
 }
 
+// openOOMEvent returns an eventfd that counts the times that dir ran out of memory.
 func openOOMEvent(dir string) (int, error) {
-	memoryOnly := func() ([]cgroup1.Subsystem, error) { return []cgroup1.Subsystem{cgroup1.NewMemory("/")}, nil }
-	group, err := cgroup1.Load(cgroup1.StaticPath(libraryPath(dir)), cgroup1.WithHierarchy(memoryOnly))
+	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	if err != nil {
-		return -1, fmt.Errorf("load %s: %w", dir, err)
+		return -1, fmt.Errorf("create an eventfd: %w", err)
 	}
-	fd, err := group.OOMEventFD()
-	if err != nil {
+	if err := (node{dir: dir}).signalOOM(fd); err != nil {
+		unix.Close(fd)
 		return -1, fmt.Errorf("watch %s for lack of memory: %w", dir, err)
 	}
-	if err := unix.SetNonblock(int(fd), true); err != nil {
-		unix.Close(int(fd))
-		return -1, err
+	return fd, nil
+}
+
+func (n node) signalOOM(eventfd int) error {
+	control, err := n.open("memory.oom_control", unix.O_RDONLY)
+	if err != nil {
+		return err
 	}
-	return int(fd), nil
+	defer control.Close()
+	return n.write("cgroup.event_control", fmt.Sprintf("%d %d", eventfd, control.Fd()))
 }
 
 func (e *eventCount) read() uint64 {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/containerd/cgroups/v3/cgroup2"
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/internal/base/paths"
@@ -41,7 +40,7 @@ func enabledKeys(dir string, keys []string) []string {
 }
 
 // enable gives the children of a delegated cgroup the controllers for keys.
-// It does not use cgroup2.NewManager, which writes to every ancestor.
+// It writes to no ancestor, as those are not ours.
 func enable(dir string, keys []string) error {
 	missing := without(keys, enabledKeys(dir, keys))
 	if len(missing) == 0 {
@@ -124,27 +123,41 @@ func limitV2(n node, limits Limits, keys []string) error {
 	if kind := strings.Join(n.words("cgroup.type"), " "); kind != "domain" {
 		return fmt.Errorf("%s is of type %q and cannot hold processes", n.dir, kind)
 	}
-	var resources cgroup2.Resources
 	if slices.Contains(keys, keyMemory) {
-		// Killing the whole group leaves no half of a pipeline running on.
-		resources.Memory = &cgroup2.Memory{Max: &limits.Memory, OOMGroup: new(true)}
-		var info unix.Sysinfo_t
-		if n.has("memory.swap.max") {
-			resources.Memory.Swap = new(int64)
-		} else if unix.Sysinfo(&info) != nil || info.Totalswap > 0 {
-			return errors.New("the kernel does not account for swap, which would extend the memory limit (boot with swapaccount=1)")
+		if err := limitMemoryV2(n, limits.Memory); err != nil {
+			return err
 		}
 	}
 	if slices.Contains(keys, keyPids) {
-		resources.Pids = &cgroup2.Pids{Max: limits.pidsMax()}
+		if err := n.set("pids.max", limits.pidsMax()); err != nil {
+			return err
+		}
 	}
 	if slices.Contains(keys, keyCPUs) {
 		quota, period := limits.quota()
-		resources.CPU = &cgroup2.CPU{Max: cgroup2.NewCPUMax(&quota, &period)}
+		return n.write("cpu.max", fmt.Sprintf("%d %d", quota, period))
 	}
-	manager, err := cgroup2.Load("/"+filepath.Base(n.dir), cgroup2.WithMountpoint(filepath.Dir(n.dir)))
-	if err != nil {
+	return nil
+}
+
+func limitMemoryV2(n node, bytes int64) error {
+	if err := forbidSwap(n); err != nil {
 		return err
 	}
-	return manager.Update(&resources)
+	if err := n.set("memory.max", bytes); err != nil {
+		return err
+	}
+	// Killing the whole group leaves no half of a pipeline running on.
+	return n.set("memory.oom.group", 1)
+}
+
+func forbidSwap(n node) error {
+	if n.has("memory.swap.max") {
+		return n.set("memory.swap.max", 0)
+	}
+	var info unix.Sysinfo_t
+	if unix.Sysinfo(&info) != nil || info.Totalswap > 0 {
+		return errors.New("the kernel does not account for swap, which would extend the memory limit (boot with swapaccount=1)")
+	}
+	return nil
 }

@@ -27,6 +27,7 @@ var groups = []group{
 	{"serve", measureServe},
 	{"session", measureSession},
 	{"lasting", measureLasting},
+	{"stream", measureStream},
 	{"build", measureBuild},
 	{"search", measureSearch},
 	{"network", measureNetwork},

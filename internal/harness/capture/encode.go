@@ -14,10 +14,11 @@ func newEncoder(w io.Writer) *json.Encoder {
 	return encoder
 }
 
-// text encodes as a JSON string, without the copy that converting it would make.
-type text []byte
+// Text encodes as a JSON string, without the copy that converting it would make.
+type Text []byte
 
-func (t text) MarshalText() ([]byte, error) { return t, nil }
+// MarshalText implements encoding.TextMarshaler.
+func (t Text) MarshalText() ([]byte, error) { return t, nil }
 
 // Escaper writes the inside of a JSON string, a piece at a time.
 type Escaper struct {
@@ -28,7 +29,7 @@ type Escaper struct {
 // Write takes whole characters. Each byte that is not UTF-8 becomes U+FFFD.
 func (e *Escaper) Write(piece []byte) (int, error) {
 	e.quoted.Reset()
-	if err := newEncoder(&e.quoted).Encode(text(piece)); err != nil {
+	if err := newEncoder(&e.quoted).Encode(Text(piece)); err != nil {
 		return 0, err
 	}
 	_, err := e.To.Write(e.quoted.Bytes()[len(`"`) : e.quoted.Len()-len("\"\n")])

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"sync"
@@ -69,8 +70,8 @@ func (s *stream) finish(result *launcher.Result) {
 
 type outputLine struct {
 	lineHeader
-	Data  string `json:"data"`
-	Exact []byte `json:"data_base64,omitempty"`
+	Data  capture.Text `json:"data"`
+	Exact []byte       `json:"data_base64,omitempty"`
 }
 
 // outputStream is the tool's stdout or stderr.
@@ -94,9 +95,20 @@ func (o *outputStream) emit(data []byte) {
 	if len(data) == 0 {
 		return
 	}
-	line := outputLine{lineHeader: lineHeader{1, o.name, o.stream.id}, Data: string(data)}
+	line := outputLine{lineHeader: lineHeader{1, o.name, o.stream.id}, Data: data}
 	if !utf8.Valid(data) {
 		line.Exact = data
 	}
-	o.stream.send(encode(line))
+	// Straight to the client: a buffer for each line would keep the collector busy.
+	encoder := json.NewEncoder(lineSender{o.stream})
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(line) // it always encodes
+}
+
+// lineSender writes to a stream whose lock is held.
+type lineSender struct{ stream *stream }
+
+func (l lineSender) Write(line []byte) (int, error) {
+	l.stream.send(line)
+	return len(line), nil
 }

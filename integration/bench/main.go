@@ -29,6 +29,8 @@ var groups = []group{
 	{"lasting", measureLasting},
 	{"stream", measureStream},
 	{"build", measureBuild},
+	{"npm", measureNPM},
+	{"files", measureFiles},
 	{"search", measureSearch},
 	{"network", measureNetwork},
 	{"memory", measureMemory},

@@ -17,6 +17,8 @@ const touchInterval = int64(20 * time.Millisecond)
 type Target struct {
 	Path string
 	FD   int // what it holds, or -1
+	// Owned says that the tool's user is known to own the directory, and the file if there is one.
+	Owned bool
 	// By names the process that asks. It is called only if that is needed.
 	By func() (binary string, pid int)
 }
@@ -28,13 +30,27 @@ func (r *Recorder) change(t Target, note func(now *State)) {
 	if r.run.sealed || r.run.DryRun {
 		return
 	}
-	now, err := stateOf(t.FD)
+	now, err := r.stateBefore(t)
 	if err != nil {
 		r.noteMissing()
 	} else {
 		note(now)
 	}
 	r.flush()
+}
+
+// stateBefore leaves out the extended attributes, which are slow to list, if the run is
+// in the middle of changing the file. Its state is then neither stored nor compared.
+func (r *Recorder) stateBefore(t Target) (*State, error) {
+	e := r.run.entries[t.Path]
+	if e == nil || !e.unsettled {
+		return stateOf(t.FD)
+	}
+	now, err := stateWithoutXattrs(t.FD)
+	if len(r.byFile[now.id()]) > 0 {
+		return stateOf(t.FD) // it may have been settled under another name
+	}
+	return now, err
 }
 
 // Touching comes before a change that loses no content: a path is filled, a
@@ -166,7 +182,7 @@ func (r *Recorder) touch(t Target, now *State, isOpen bool) {
 	r.mark()
 	r.add(&line{
 		Kind: lineBefore, Path: Text(t.Path), State: now, Time: time.Now().UnixNano(),
-		Binary: Text(binary), PID: pid, Hidden: r.hides(t.Path), Open: isOpen,
+		Binary: Text(binary), PID: pid, Hidden: r.hides(t.Path) || !t.Owned && r.isClosed(t.Path), Open: isOpen,
 	})
 	r.settleLater()
 }

@@ -187,7 +187,7 @@ func (c *comparison) note(after *line) {
 		return
 	}
 	name := string(after.Path)
-	before := &line{Kind: lineBefore, Path: after.Path, Time: time.Now().UnixNano(), Hidden: c.hides(name)}
+	before := &line{Kind: lineBefore, Path: after.Path, Time: time.Now().UnixNano(), Hidden: c.hides(name) || c.isClosed(name)}
 	if was := c.copy.byPath[name]; was != nil {
 		before.State = was.original
 	}

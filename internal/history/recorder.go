@@ -22,12 +22,15 @@ type Config struct {
 	Header Header
 	// Hides reports whether the tool may not read a path. It may be nil.
 	Hides func(path string) bool
+	// IsClosed reports whether another owner's permissions keep the tool from reading
+	// a path. It may be nil.
+	IsClosed func(path string) bool
 }
 
 // Recorder writes one run to its store. It is safe for concurrent use. A fault in
 // the store never stops the tool; the run then says that it cannot be undone.
 type Recorder struct {
-	hides func(path string) bool
+	hides, isClosed func(path string) bool
 
 	mu   sync.Mutex
 	run  *Run
@@ -60,6 +63,9 @@ func (s Store) Begin(config Config) *Recorder {
 	if config.Hides != nil {
 		r.hides = config.Hides
 	}
+	if config.IsClosed != nil {
+		r.isClosed = config.IsClosed
+	}
 	r.file, _ = s.create(r.run.name) // without it, the outcome is not complete
 	r.add(&line{Kind: lineHeader, Header: &header})
 	r.flush()
@@ -67,8 +73,9 @@ func (s Store) Begin(config Config) *Recorder {
 }
 
 func newRecorder(run *Run) *Recorder {
+	never := func(string) bool { return false }
 	return &Recorder{
-		run: run, hides: func(string) bool { return false },
+		run: run, hides: never, isClosed: never,
 		byFile: map[string][]*entry{}, madeHere: map[string]bool{}, searched: map[string]bool{},
 	}
 }

@@ -31,13 +31,21 @@ func (r *Recorder) saveLink(t Target, now *State) bool {
 		return false
 	}
 	r.flush() // a link moves the file's ctime, which the record must explain after a kill
-	err := r.store(now, now.ID, func(name string) error {
-		return unix.Linkat(unix.AT_FDCWD, fdPath(t.FD), unix.AT_FDCWD, name, unix.AT_SYMLINK_FOLLOW)
-	})
+	err := r.store(now, now.ID, func(name string) error { return linkOpened(t.FD, name) })
 	if err == nil {
 		r.add(&line{Kind: lineContent, Content: &content{ID: now.ID, Saved: true, Linked: true}})
 	}
 	return err == nil
+}
+
+// linkOpened gives another name to the file that a descriptor holds. Before Linux
+// 6.10, that takes a capability or the slower way through /proc.
+func linkOpened(fd int, name string) error {
+	err := unix.Linkat(fd, "", unix.AT_FDCWD, name, unix.AT_EMPTY_PATH)
+	if errors.Is(err, unix.ENOENT) {
+		return unix.Linkat(unix.AT_FDCWD, fdPath(fd), unix.AT_FDCWD, name, unix.AT_SYMLINK_FOLLOW)
+	}
+	return err
 }
 
 // saveCopy saves a file's content if it must. written says that the file itself will change.

@@ -66,6 +66,14 @@ func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
 // stateOf describes the file that a descriptor holds. It gives nil for -1.
 func stateOf(fd int) (*State, error) {
+	state, err := stateWithoutXattrs(fd)
+	if state != nil && state.Type() != unix.S_IFLNK {
+		state.Xattrs = xattrsOf(fd)
+	}
+	return state, err
+}
+
+func stateWithoutXattrs(fd int) (*State, error) {
 	if fd < 0 {
 		return nil, nil
 	}
@@ -79,7 +87,6 @@ func stateOf(fd int) (*State, error) {
 		Size: int64(stat.Size), Modified: nanoseconds(stat.Mtime), Changed: nanoseconds(stat.Ctime),
 	}
 	if state.Type() != unix.S_IFLNK {
-		state.Xattrs = xattrsOf(fd)
 		return state, nil
 	}
 	target := make([]byte, unix.PathMax)
@@ -101,7 +108,7 @@ func identify(fd int, stat *unix.Statx_t) string {
 	if stat.Mask&unix.STATX_BTIME == 0 || isOverlay(fd, device) {
 		return fmt.Sprintf("%x-on-%x", stat.Ino, device)
 	}
-	return fmt.Sprintf("%x-%x", stat.Ino, nanoseconds(stat.Btime))
+	return strconv.FormatUint(stat.Ino, 16) + "-" + strconv.FormatInt(nanoseconds(stat.Btime), 16)
 }
 
 func isBornAfter(fd int, moment time.Time) bool {

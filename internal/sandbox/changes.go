@@ -38,17 +38,19 @@ func (p *Process) beginHistory() {
 			DryRun:  s.config.DryRun || s.dry != nil,
 			Private: history.Text(private),
 		},
-		Hides: s.hides,
+		Hides:    s.hides,
+		IsClosed: s.isClosed,
 	})
 	p.journal.SetTrail(p.history.Trail)
 }
 
 // hides goes by the path alone, so it also covers a harmless file with a secret's name.
 func (s *Sandbox) hides(path string) bool {
-	if s.files.Sealed() && !s.files.Decide(fsrules.Read, s.dry.inCopy(path)).Allowed {
-		return true
-	}
-	// A tool can remove a file that it cannot read, and root's store can read any.
+	return s.files.Sealed() && !s.files.Decide(fsrules.Read, s.dry.inCopy(path)).Allowed
+}
+
+// isClosed is for root's store, which can read a file that the tool could only remove.
+func (s *Sandbox) isClosed(path string) bool {
 	return os.Geteuid() == 0 && isClosedTo(s.Plan.User, path)
 }
 

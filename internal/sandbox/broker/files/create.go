@@ -63,5 +63,5 @@ func (o *opening) make(e *Entry, name string, flags int) trap.Reply {
 			o.sandbox.nameless.add(id)
 		}
 	}
-	return o.hand(fd, nil)
+	return o.give(fd)
 }

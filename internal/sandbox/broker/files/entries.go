@@ -48,7 +48,7 @@ func (c *Call) MakeEntry(e *Entry, mode uint32, create func(mode uint32) error, 
 	}
 	mode &^= uint32(umask)
 	return c.Perform(func() error {
-		c.recordTouch(&e.File)
+		c.recordFilling(e)
 		if err := create(mode); err != nil {
 			c.NoteFileCapability(fsrules.Create, e.Path, err)
 			return err

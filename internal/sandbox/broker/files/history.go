@@ -25,6 +25,19 @@ func (c *Call) target(f *File) history.Target {
 	return history.Target{Path: f.Path, FD: f.FD, By: func() (string, int) { return c.Binary(), c.PID() }}
 }
 
+func (c *Call) entryTarget(e *Entry) history.Target {
+	t := c.target(&e.File)
+	t.Owned = int(e.Dir.Stat.Uid) == c.sandbox.UID && (!e.Exists() || int(e.Stat.Uid) == c.sandbox.UID)
+	return t
+}
+
+// recordFilling comes before a free name is given to a new file.
+func (c *Call) recordFilling(e *Entry) {
+	if c.isRecorded(&e.File) {
+		c.command.history.Touching(c.entryTarget(e))
+	}
+}
+
 // recordTouch comes before a change that loses no content.
 func (c *Call) recordTouch(f *File) {
 	switch {
@@ -59,7 +72,7 @@ func (c *Call) recordRemoval(e *Entry, remove func() error) error {
 	if !c.isRecorded(&e.File) || e.MayChange(c.sandbox.UID) != nil {
 		return remove()
 	}
-	return c.command.history.Removing(c.target(&e.File), remove)
+	return c.command.history.Removing(c.entryTarget(e), remove)
 }
 
 // recordLink comes before a file gets another name.

@@ -69,6 +69,13 @@ func (o *opening) resolveAndOpen(arg PathArgument) trap.Reply {
 	if err != nil {
 		return o.fault(err)
 	}
+	// Such a name is nearly always free, so looking for a file first would be wasted.
+	if o.has(unix.O_CREAT | unix.O_EXCL) {
+		e, err := resolver.FindEntryNamed(arg.Dir, name)
+		if err == nil && !e.Exists() {
+			return o.create(&e)
+		}
+	}
 	lookup := 0
 	if o.has(unix.O_NOFOLLOW) || o.has(unix.O_CREAT|unix.O_EXCL) {
 		lookup = unix.AT_SYMLINK_NOFOLLOW

@@ -48,6 +48,11 @@ func (o *opening) hand(fd int, err error) trap.Reply {
 	if err != nil {
 		return trap.Result(err)
 	}
+	return o.give(fd)
+}
+
+// give is hand for a file that was opened with the tool's own O_NONBLOCK.
+func (o *opening) give(fd int) trap.Reply {
 	if o.writes() {
 		return trap.GiveSole(fd, o.has(unix.O_CLOEXEC))
 	}

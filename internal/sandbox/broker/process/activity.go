@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
@@ -22,7 +20,7 @@ const (
 // start lets an execve proceed, and records it. The tool can still rewrite the
 // path and the arguments, so one that is hostile can spoil this record.
 func (e *execution) start(path string) trap.Reply {
-	activity := events.Activity{Attempt: events.File{Op: fsrules.Exec, Path: path}, By: e.starter(), Argv: e.command.Argv}
+	activity := events.Activity{Attempt: events.File{Op: fsrules.Exec, Path: path}, By: e.Caller().Process, Argv: e.command.Argv}
 	if !e.first {
 		activity.Argv, activity.ArgvTruncated = e.leadingArguments()
 	}
@@ -30,15 +28,6 @@ func (e *execution) start(path string) trap.Reply {
 		e.command.Events(activity)
 	}
 	return trap.Proceed()
-}
-
-// starter is Caller, without the cost of reading /proc/PID/status. Nearly every
-// execve is by a process's first thread, which a null signal can confirm.
-func (e *execution) starter() events.Process {
-	if unix.Tgkill(e.TID(), e.TID(), 0) != nil {
-		return e.Caller().Process
-	}
-	return events.Process{Binary: e.Binary(), PID: e.TID()}
 }
 
 // leadingArguments returns only whole words: half a secret could not be masked.

@@ -17,6 +17,8 @@ type Call struct {
 	command *Command
 	Name    string
 	status  proc.Fields          // read on first use
+	pid     int                  // likewise
+	binary  string               // likewise
 	fds     []int                // closed with the call
 	leases  []*descriptors.Lease // released with the call
 	// HasOwnLimit is set where EMFILE may be the call's proper answer, and no shortage of ours.
@@ -97,7 +99,24 @@ func (c *Call) StatusNumber(name string, base int) (uint64, bool) {
 
 // PID returns the caller's process id, or 0 if it has gone.
 func (c *Call) PID() int {
+	if c.pid == 0 {
+		c.pid = c.findPID()
+	}
+	return c.pid
+}
+
+// findPID spares most calls the reading of /proc/PID/status, which takes longer than
+// making a file. A null signal reaches a thread only by way of its own process's id.
+func (c *Call) findPID() int {
+	for _, guess := range [...]int{c.TID(), int(c.command.threadedPID.Load())} {
+		if c.status == nil && guess != 0 && unix.Tgkill(guess, c.TID(), 0) == nil {
+			return guess
+		}
+	}
 	pid, _ := c.StatusNumber("Tgid", 10)
+	if int(pid) != c.TID() {
+		c.command.threadedPID.Store(int32(pid))
+	}
 	return int(pid)
 }
 
@@ -109,8 +128,10 @@ func (c *Call) Binary() string {
 	if !c.command.Started {
 		return ""
 	}
-	path, _ := ReadlinkAt(unix.AT_FDCWD, proc.Path(c.TID(), "exe"))
-	return path
+	if c.binary == "" {
+		c.binary, _ = ReadlinkAt(unix.AT_FDCWD, proc.Path(c.TID(), "exe"))
+	}
+	return c.binary
 }
 
 // Report records a violation by the caller.

@@ -29,8 +29,10 @@ type Command struct {
 
 	Sandbox *Sandbox
 
-	halted  atomic.Bool
-	waiting sync.WaitGroup // calls that are finished in goroutines
+	halted atomic.Bool
+	// threadedPID is the last process to call from a thread other than its first.
+	threadedPID atomic.Int32
+	waiting     sync.WaitGroup // calls that are finished in goroutines
 }
 
 // Receive takes a call into c. It fails with ENOENT if a signal has withdrawn it.

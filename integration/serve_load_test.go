@@ -64,6 +64,10 @@ func (l *serverLoad) one(n int) error {
 	policy, streamed, dropped := n%len(loadPolicies()), n%3 == 0, n%51 == 0
 	refused := fmt.Sprintf("%s/outside/%d", l.dir, n)
 	script := fmt.Sprintf("read -r n; echo $P $n; true >%s", refused)
+	if n%7 == 0 {
+		// So many calls earn a command threads of its own, which must end with it.
+		script = "i=0; while [ $i -lt 200 ]; do : </etc/passwd; i=$((i+1)); done; " + script
+	}
 	if dropped {
 		script += "; kill -STOP $$"
 	}

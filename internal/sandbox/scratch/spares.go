@@ -25,7 +25,7 @@ const (
 // A set of spares is locked by one run at a time, and is kept for the next, since
 // making one costs more than the rest of a start. It never leaves its workspace,
 // so a granted inode never comes to hold the data of another workdir.
-// Only the broker's answering thread may use it.
+// The broker's turn guards it.
 type Spares struct {
 	home  *os.File // the directory, locked
 	owner Workspace

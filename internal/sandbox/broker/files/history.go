@@ -10,7 +10,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/history"
 )
 
-// Every change to a file is made by us, on one thread. Each is told to the
+// Every change to a file is made by us, one at a time. Each is told to the
 // command's history first, so no tool can get ahead of the saving.
 
 // isRecorded reports whether changes to a file belong in the history. Those in the

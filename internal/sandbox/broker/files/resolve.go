@@ -125,7 +125,12 @@ func (c *Call) entryFrom(start int, full string) (Entry, error) {
 		e.slash = "/"
 	}
 	c.via = nil
-	parent, err := c.lookup(start, dir+".", true)
+	// rm -r and its kin hold the directory open, and name only the entry.
+	parent := start
+	var err error
+	if dir != "" {
+		parent, err = c.lookup(start, dir+".", true)
+	}
 	if err != nil {
 		return e, err
 	}

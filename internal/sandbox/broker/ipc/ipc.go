@@ -44,7 +44,7 @@ func (o *object) exists() bool {
 	return o.hostKey.Names(o.id)
 }
 
-// Sandbox is one sandbox's objects. Only the answering thread may use it.
+// Sandbox is one sandbox's objects. The broker's turn guards it.
 type Sandbox struct {
 	*trap.Sandbox
 	ledger *scratch.Ledger

@@ -40,7 +40,7 @@ const (
 	datagramSocket
 )
 
-// socket is our copy of one of the tool's. Only the answering thread touches it.
+// socket is our copy of one of the tool's. The broker's turn guards it.
 type socket struct {
 	fd      int                // -1 once only the outcome of its attempt is left
 	lease   *descriptors.Lease // goes with fd

@@ -47,7 +47,7 @@ type network struct {
 
 	agentConnections atomic.Int32
 
-	// These belong to the answering thread.
+	// The broker's turn guards these.
 	listeners map[uint64]bool // the inodes of the sandbox's TCP listeners
 	unix      unixListeners
 }

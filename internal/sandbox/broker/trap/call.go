@@ -10,7 +10,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/events"
 )
 
-// call is one trapped system call.
+// Call is one trapped system call.
 type Call struct {
 	Notification
 	sandbox *Sandbox

@@ -8,7 +8,7 @@ import (
 )
 
 func measureBuild(b *bench) error {
-	const rounds = 9
+	const rounds = 21
 	policy := b.buildPolicy("build")
 	c, golang, python := b.cProject(), b.goProject(), b.pythonProject()
 	if err := b.against("bare", c.seconds, rounds, trial{"A C build with `make -j2`", c.in(policy).seconds}); err != nil {

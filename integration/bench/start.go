@@ -53,7 +53,8 @@ func measureStart(b *bench) error {
 	bwrap := b.bubblewrap(work)
 	err := b.againstPeer("bubblewrap", bwrap, bwrap.seconds, 300,
 		trial{measure, strict},
-		trial{"The same with memory and pids limits and a network rule", limited})
+		trial{"The same with memory and pids limits and a network rule", limited},
+		trial{"`sandboxd --version`, which only loads the program", b.job(work, b.sandboxd, "--version").seconds})
 	if err != nil {
 		return err
 	}

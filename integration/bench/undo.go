@@ -19,7 +19,7 @@ func measureUndo(b *bench) error {
 const withoutUndo = "with `undo: false`"
 
 func measureUndoInBuilds(b *bench) error {
-	const rounds = 9
+	const rounds = 21
 	saving := b.buildPolicy("saving")
 	listing := b.buildPolicy("listing", "undo: false")
 	c := b.cProject()

@@ -6,12 +6,16 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 )
+
+// systemPath has the system's tools only: a version manager's shims would be measured too.
+const systemPath = "/usr/bin:/bin"
 
 // job is one command, in a sandbox or not.
 type job struct {
@@ -32,8 +36,7 @@ type job struct {
 
 func (b *bench) job(workdir string, argv ...string) job {
 	return job{bench: b, workdir: workdir, argv: argv, env: []string{
-		// The system's tools only: a version manager's shims would be measured too.
-		"PATH=/usr/bin:/bin", "LANG=C.UTF-8", "HOME=" + b.dir("home"),
+		"PATH=" + systemPath, "LANG=C.UTF-8", "HOME=" + b.dir("home"),
 	}}
 }
 
@@ -51,7 +54,7 @@ func (j job) command() *exec.Cmd {
 		}
 		argv = slices.Concat([]string{j.sandboxd, "run", format, "--policy", j.under, "--"}, argv)
 	}
-	cmd := exec.CommandContext(j.ctx, argv[0], argv[1:]...)
+	cmd := exec.CommandContext(j.ctx, systemProgram(argv[0]), argv[1:]...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = j.workdir, j.env, 5*time.Second
 	if parent := cmp.Or(j.stateParent, os.Getenv("SANDBOXD_STATE_PARENT")); parent != "" {
 		cmd.Env = append(slices.Clip(cmd.Env), "SANDBOXD_STATE_PARENT="+parent)
@@ -62,6 +65,17 @@ func (j job) command() *exec.Cmd {
 		cmd.Err = j.setupError
 	}
 	return cmd
+}
+
+// systemProgram finds a program as a sandboxed job does. Left to itself, exec would
+// search our own PATH, and a bare job could time another build of the program.
+func systemProgram(name string) string {
+	for _, dir := range filepath.SplitList(systemPath) {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !filepath.IsAbs(name) {
+			return path
+		}
+	}
+	return name
 }
 
 // run returns what the tool printed, and the seconds from start to exit.

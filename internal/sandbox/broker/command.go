@@ -82,7 +82,7 @@ func (b *Broker) Attach(c Command) *Attached {
 		process: b.process.Attach(command, c.SharesTerminal),
 		sockets: b.sockets.Attach(command),
 	}
-	command.Listener.WakeSynchronously()
+	command.Listener.WakeSynchronously(true)
 	b.commands.add(a)
 	return a
 }

@@ -26,6 +26,9 @@ const (
 	ampleDescriptors = 4096
 	// queueCheck is how many calls a thread answers between looks for a queue.
 	queueCheck = 16
+	// calmChecks is how many of those looks must find none before the command is
+	// taken to have a single caller again.
+	calmChecks = 128
 	// restLimit is how long a thread that is not needed waits before it ends.
 	restLimit = time.Second
 )
@@ -44,6 +47,8 @@ type crew struct {
 	wanted  chan struct{} // wakes a thread that rests
 	ended   chan struct{} // closed once the command makes no more calls
 	ending  atomic.Bool
+	// crowded counts down from calmChecks since calls last overlapped.
+	crowded atomic.Int32
 }
 
 // startCrew reports whether the command now has threads of its own.
@@ -113,7 +118,7 @@ func (c *crew) work() error {
 			return err
 		default:
 			if count%queueCheck == 0 {
-				c.callForHelp()
+				c.lookForQueue()
 			}
 			call = c.attached.answer(call)
 			if call == nil {
@@ -143,11 +148,27 @@ func (c *crew) startWaiting() bool {
 	return true
 }
 
-// callForHelp puts one more thread to work if calls are queueing.
-func (c *crew) callForHelp() {
-	if c.limit == 1 || c.waiting.Load() > 0 || !c.intake.HasQueue() {
+// lookForQueue suits the crew, and the way that it is woken, to the number of callers.
+func (c *crew) lookForQueue() {
+	if c.limit == 1 {
 		return
 	}
+	if !c.intake.HasQueue() {
+		if c.crowded.Load() > 0 && c.crowded.Add(-1) == 0 {
+			c.intake.WakeSynchronously(true)
+		}
+		return
+	}
+	if c.crowded.Swap(calmChecks) <= 0 {
+		c.intake.WakeSynchronously(false)
+	}
+	if c.waiting.Load() == 0 {
+		c.callForHelp()
+	}
+}
+
+// callForHelp puts one more thread to work.
+func (c *crew) callForHelp() {
 	select {
 	case c.wanted <- struct{}{}:
 	default:

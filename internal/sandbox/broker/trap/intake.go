@@ -83,6 +83,9 @@ func (in *Intake) receive(c *Call) error {
 // HasQueue reports whether a call is waiting that no thread has taken.
 func (in *Intake) HasQueue() bool { return in.poll(0)&unix.POLLIN != 0 }
 
+// WakeSynchronously is that of the command's Listener.
+func (in *Intake) WakeSynchronously(on bool) { in.listener.WakeSynchronously(on) }
+
 func (in *Intake) poll(limit time.Duration) int16 {
 	fds := [1]unix.PollFd{{Fd: int32(in.listener), Events: unix.POLLIN}}
 	_, _ = unix.Poll(fds[:], int(limit.Milliseconds())) // the caller asks again

@@ -46,10 +46,15 @@ func (l Listener) ioctl(request uintptr, arg unsafe.Pointer) (int, error) {
 	}
 }
 
-// WakeSynchronously asks the kernel to hand the CPU straight between caller
-// and broker, which is several times faster. Kernels before 6.6 decline.
-func (l Listener) WakeSynchronously() {
-	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+// WakeSynchronously says whether the kernel is to hand the CPU straight between
+// caller and broker. For one caller that can be several times faster, but it
+// draws several onto one processor. Kernels before 6.6 decline.
+func (l Listener) WakeSynchronously(on bool) {
+	var flags uintptr
+	if on {
+		flags = unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP
+	}
+	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags)
 }
 
 // Receive takes a call, and waits if there is none. It fails with ENOENT if the

@@ -157,7 +157,7 @@ func TestEveryFieldIsCompared(t *testing.T) {
 		// These only label a rule, or say where it came from.
 		"Policy.Warnings Policy.Files Policy.Clients Filesystem.Default Path.Source Path.Optional Entry.Key Entry.Name Entry.Source " +
 			"Endpoint.Source Rule.Source Credential.Source Tool.Source Tool.Description Argument.Title Argument.Description RuleFile.Name " +
-			"Middleware.Key Middleware.Name Middleware.Source " +
+			"Middleware.Key Middleware.Name Middleware.Source Policy.WatchSource " +
 			// Every order of the middlewares that run gives the same result.
 			"Middleware.Order " +
 			// This says when a value is fetched again, and not where it may go.

@@ -29,6 +29,12 @@ func (p *Process) beginHistory() {
 	if s.dirs != nil { // a call that is refused has none
 		private = s.dirs.Dir
 	}
+	// Root's store can read a file that the tool could only remove. We ask who we are
+	// here, since the broker's threads have the tool's identity.
+	var isClosed func(path string) bool
+	if os.Geteuid() == 0 {
+		isClosed = func(path string) bool { return isClosedTo(s.Plan.User, path) }
+	}
 	p.history = s.History().Begin(history.Config{
 		Header: history.Header{
 			RunID:   p.id,
@@ -39,7 +45,7 @@ func (p *Process) beginHistory() {
 			Private: history.Text(private),
 		},
 		Hides:    s.hides,
-		IsClosed: s.isClosed,
+		IsClosed: isClosed,
 	})
 	p.journal.SetTrail(p.history.Trail)
 }
@@ -47,11 +53,6 @@ func (p *Process) beginHistory() {
 // hides goes by the path alone, so it also covers a harmless file with a secret's name.
 func (s *Sandbox) hides(path string) bool {
 	return s.files.Sealed() && !s.files.Decide(fsrules.Read, s.dry.inCopy(path)).Allowed
-}
-
-// isClosed is for root's store, which can read a file that the tool could only remove.
-func (s *Sandbox) isClosed(path string) bool {
-	return os.Geteuid() == 0 && isClosedTo(s.Plan.User, path)
 }
 
 // isClosedTo reports whether a file's mode, or its directory's, keeps a user from reading it.

@@ -93,9 +93,8 @@ func TestSessionEndsWhenIdle(t *testing.T) {
 		// A call that lasts longer than the limit keeps the session.
 		left := strings.TrimSpace(s.shell("sleep 600 & sleep 0.8; kill -0 $! && echo $!").clean().Stdout)
 		s.baitAwait("the end of the session", func() bool { return s.capture(s.manage("show")).status == 1 })
-		if !baitGone(left) || len(s.baitRunDirs()) > 0 {
-			s.Errorf("process %s or %q is left", left, s.baitRunDirs())
-		}
+		// It stops answering first, and clears up afterwards.
+		s.baitAwait("the end of its process and directory", func() bool { return baitGone(left) && len(s.baitRunDirs()) == 0 })
 	})
 }
 

@@ -157,6 +157,42 @@ mapped[:3] = b"NEW"`)
 	})
 }
 
+// The tool never touches the name "other", so only a search can find that the file lives on.
+func TestUndoAFileWhoseNameWentWithASessionsTmpdir(t *testing.T) {
+	eachNamedSession(t, func(s *namedSession) {
+		s.hostScript("echo old >file; ln file other")
+		before := s.treeState()
+		run := s.shell("mv file $TMPDIR; echo new >$TMPDIR/file").clean().RunID
+		s.do("stop")
+		s.undoesAndRedoes(before, run)
+	})
+}
+
+func TestUndoAFileWhoseNameWentWithAKilledRunsTmpdir(t *testing.T) {
+	eachUndoer(t, func(b *box) {
+		b.hostScript("echo old >file; ln file other")
+		before := b.treeState()
+		cmd := b.runCommand("-c", "chmod 700 file; ln file $TMPDIR; rm file; echo started; sleep 600")
+		b.baitStart(cmd)
+		b.must(cmd.Process.Kill())
+		_ = cmd.Wait()
+		b.baitAwait("the guardian cleared up", func() bool { return len(b.baitRunDirs()) == 0 })
+		b.undoesAndRedoes(before)
+	})
+}
+
+func TestUndoSparesALaterEditByAnotherName(t *testing.T) {
+	eachUndoer(t, func(b *box) {
+		b.hostScript("echo old >file; ln file other")
+		run := b.change("echo tool >file; rm file")
+		// File times move in ticks of some milliseconds.
+		b.hostScript("sleep 0.05; echo mine >other")
+		b.undo(run)
+		b.holds("file", "old\n")
+		b.holds("other", "mine\n")
+	})
+}
+
 func TestUndoAFileThatIsLinkedFromACache(t *testing.T) {
 	eachUndoer(t, func(b *box) {
 		b.use(`filesystem_policy: {read_write: ["${cache}/store"]}` + "\n" + `environment: {set: {STORE: "${cache}/store"}}`)

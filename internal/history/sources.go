@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 )
 
 // A regular file is restored once, however many names it had. If the file itself
@@ -73,7 +74,7 @@ func (p *planner) findOtherNames(sought map[string]*step, holders map[string]hol
 			return
 		}
 		isUntouched := now.isVersion(s.To) && now.hasAttributesOf(s.To)
-		if !isUntouched && p.judge.lastChangedBy(now, s.goal.latest.settled) {
+		if !isUntouched && (p.judge.lastChangedBy(now, s.goal.latest.settled) || s.goal.wroteLast(now)) {
 			p.add(&step{Path: Text(t.Path), From: now, To: s.To}) // the run changed it by the name that is gone
 		}
 		if isUntouched || p.steps[t.Path] != nil {
@@ -81,6 +82,13 @@ func (p *planner) findOtherNames(sought map[string]*step, holders map[string]hol
 			delete(sought, s.To.ID)
 		}
 	})
+}
+
+// wroteLast reports whether a file's last write was by the goal's runs. It goes by
+// mtime, as ctime moves again when a session ends and takes a name in its TMPDIR along.
+func (g *goal) wroteLast(now *State) bool {
+	wrote := slices.ContainsFunc(g.uses, func(u use) bool { return u.run.contents[g.want.ID].Written })
+	return wrote && !now.isVersion(g.want) && now.Modified <= g.latest.settled
 }
 
 // restoreFile says how each of one file's old names gets it back.

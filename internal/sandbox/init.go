@@ -30,6 +30,9 @@ func clearUpOrphans(state string) {
 	for pid := 1; pid > 0; {
 		pid, _ = unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
 	}
+	// In the order of a run that ends well. Losing a name in TMPDIR moves a file's
+	// ctime, which after the sealing would pass for someone else's change.
+	scratch.EmptyAbandoned(state)
 	history.SealAbandoned(state)
 	scratch.Sweep(state, "")
 }

@@ -20,7 +20,11 @@ type Run struct {
 	lock *os.File
 }
 
-const runPrefix = "run-"
+const (
+	runPrefix = "run-"
+	homeName  = "home"
+	tmpName   = "tmp"
+)
 
 // NewRun makes the directories of a run, with Home and Tmp owned by uid and gid.
 func NewRun(state, name string, uid, gid int) (*Run, error) {
@@ -29,7 +33,7 @@ func NewRun(state, name string, uid, gid int) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Run{Dir: dir, Home: dir + "/home", Tmp: dir + "/tmp", lock: held}
+	r := &Run{Dir: dir, Home: filepath.Join(dir, homeName), Tmp: filepath.Join(dir, tmpName), lock: held}
 	r.Ledger = &Ledger{path: ledgerIn(dir), shared: map[string]uint64{}, objects: map[sysv.Key]int{}}
 	for _, private := range []string{r.Home, r.Tmp} {
 		if err := mkdirFor(private, uid, gid); err != nil {

@@ -11,27 +11,34 @@ import (
 // Sweep clears up after the runs in state whose supervisor has died.
 // own is the caller's run directory, if it has one.
 func Sweep(state, own string) {
+	eachAbandoned(state, own, func(dir string) {
+		// While a cgroup remains, so does the ledger that names it.
+		if removeListed(dir) == nil {
+			_ = removeTree(dir)
+		}
+	})
+}
+
+// EmptyAbandoned removes only the HOME and TMPDIR of those runs.
+func EmptyAbandoned(state string) {
+	eachAbandoned(state, "", func(dir string) {
+		for _, name := range []string{homeName, tmpName} {
+			_ = removeTree(filepath.Join(dir, name)) // Sweep tries again
+		}
+	})
+}
+
+func eachAbandoned(state, own string, visit func(dir string)) {
 	entries, _ := os.ReadDir(state)
 	for _, entry := range entries {
 		dir := filepath.Join(state, entry.Name())
-		if dir != own && strings.HasPrefix(entry.Name(), runPrefix) {
-			sweepRun(state, dir)
+		if dir == own || !strings.HasPrefix(entry.Name(), runPrefix) || isLocked(dir) {
+			continue // alive, as nearly all are
 		}
-	}
-}
-
-func sweepRun(state, dir string) {
-	if isLocked(dir) {
-		return // alive, as nearly all are
-	}
-	held, err := lockAbandoned(state, dir)
-	if err != nil {
-		return
-	}
-	defer held.Close()
-	// While a cgroup remains, so does the ledger that names it.
-	if removeListed(dir) == nil {
-		_ = removeTree(dir)
+		if held, err := lockAbandoned(state, dir); err == nil {
+			visit(dir)
+			held.Close()
+		}
 	}
 }
 

@@ -91,8 +91,10 @@ func (x *exchange) answerDenial(code string) {
 // discardRest reads to the end of a body that was begun. After "100 Continue",
 // net/http closes on an unread one at once, and the reset loses the denial.
 func (x *exchange) discardRest() {
-	// curl loses it on HTTP/2 as well, once it is as far in as a body that is hashed, or too long for a middleware.
-	begun := x.body != nil && x.r.ProtoMajor == 1 || x.hashedBytes > 0 || x.verdict.MiddlewareFailed
+	// curl loses it on HTTP/2 as well, where it sends a body without asking first. One of
+	// unknown length may be a stream that awaits our answer, so that must have been begun.
+	isOnItsWay := x.r.ProtoMajor == 2 && x.r.ContentLength > 0
+	begun := isOnItsWay || x.body != nil && x.r.ProtoMajor == 1 || x.hashedBytes > 0 || x.verdict.MiddlewareFailed
 	if !begun {
 		return
 	}

@@ -62,6 +62,8 @@ func (r *Rules) decideFully(asked change) Decision {
 		d.cause = madeSinceStart
 		if c.level == Public {
 			d.cause = notPublic
+		} else if c.granted {
+			d.cause = grantedSinceStart
 		}
 	}
 	d.ByKernel = op != Metadata && kernelAllows == d.Allowed

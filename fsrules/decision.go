@@ -92,6 +92,7 @@ const (
 	inTheWay
 	linkNeedsDirectory
 	madeSinceStart
+	grantedSinceStart
 	unlistedProgram
 	shell
 	loader

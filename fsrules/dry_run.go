@@ -41,7 +41,7 @@ func (s standIn) counterpart(p string) string {
 // tools' files in dir.
 func (r *Rules) ForDryRun(dir string, private []string, own OwnFiles) *Rules {
 	s := standIn{workdir: r.workdir, dir: dir, real: r}
-	dry := &Rules{model: r.model, programs: r.programs, mayTrace: r.mayTrace, standIn: s}
+	dry := &Rules{model: r.model, policy: r.policy, programs: r.programs, mayTrace: r.mayTrace, standIn: s}
 	dry.workdir = dir
 	dry.host.Own = own
 	dry.everWritable = append(slices.Clone(r.everWritable), r.workdir)

@@ -145,13 +145,17 @@ func (m *model) addGrant(l listedPath) {
 	if !l.grantsSomething() || l.level <= m.grants[l.path].level {
 		return
 	}
+	m.grants[l.path] = m.placedGrant(l)
+}
+
+func (m *model) placedGrant(l listedPath) grant {
 	g := l.grantOf(l.level)
 	// Editors replace a file by renaming over it, and builds remove their output
 	// directory. A device, or the project itself, must stay where it is.
 	if l.level == Writable && !paths.Within(m.workdir, l.path) {
 		g.replaceable = g.dir || typeAt(l.path) == unix.S_IFREG
 	}
-	m.grants[l.path] = g
+	return g
 }
 
 // addGrantsThroughLinks returns an error for the first grant that gains anything.

@@ -72,6 +72,7 @@ type inode struct{ dev, ino uint64 }
 // ruleHolds reports whether p is still the file that its rule was made for. A
 // rule is tied to an inode, so it is lost when someone replaces the file.
 func (r *Rules) ruleHolds(p string) bool {
+	r = r.enforced()
 	// Nobody replaces /usr, and most opens are spared the look.
 	if r.ruleInodes == nil || parent(p) == "/" && r.grants[p].level != Writable {
 		return true

@@ -30,6 +30,8 @@ type grant struct {
 	// replaceable means that it covers the name too, which the tool may then
 	// remove and make anew, whatever the directory above allows.
 	replaceable bool
+	// granted means that it was added to a running sandbox. See Widened.
+	granted bool
 }
 
 // model is what a policy grants and takes back. It is worked out here alone:

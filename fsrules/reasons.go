@@ -36,6 +36,8 @@ func (d Decision) Reason() string {
 		return fmt.Sprintf("%q was not made by a run in this workdir, and a grant of %s covers only what was; use another name, or $TMPDIR.", d.TmpEntry, parent(d.TmpEntry))
 	case d.cause == madeSinceStart:
 		return fmt.Sprintf("%q lies in a granted path that was made or replaced after this run began, so the kernel lets it run only from the next run on.", d.path)
+	case d.cause == grantedSinceStart:
+		return fmt.Sprintf("%q was granted after the sandbox began, and the kernel lets no program run from such a path; copy it to $TMPDIR, or list it in the policy.", d.path)
 	case d.cause == protected && own:
 		return fmt.Sprintf("%q is part of this run's own policy, records or limits, which a tool can never change.", d.path)
 	case d.cause == protected:

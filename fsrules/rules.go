@@ -35,6 +35,7 @@ type Host struct {
 // Rules is a compiled policy. It is safe for concurrent use.
 type Rules struct {
 	model
+	policy      *policies.Policy
 	programs    programs
 	namedPlaces namedPlaces
 	upwards     upwards
@@ -46,6 +47,8 @@ type Rules struct {
 	// writesHiddenStream means that the tool inherits a hidden file to write to.
 	writesHiddenStream bool
 	ruleInodes         map[string]inode // what those paths led to when the ruleset was built
+	// narrowest is set in rules that were widened. Those have no ruleset of their own.
+	narrowest *Rules
 }
 
 // The sources of rules that no line of a policy spells out.
@@ -59,7 +62,7 @@ const (
 
 // Compile resolves the policy's paths on this host and plans the ruleset.
 func Compile(p *policies.Policy, host Host) (*Rules, error) {
-	r := &Rules{model: newModel(p, host)}
+	r := &Rules{model: newModel(p, host), policy: p}
 	r.mayTrace = slices.Contains(p.Syscalls.Allow, "ptrace")
 	if err := r.addGrants(p); err != nil {
 		return nil, err

@@ -72,6 +72,8 @@ type Spec struct {
 	// Beside is an open sandbox whose HOME and TMPDIR the run may use, besides its own.
 	Beside *Sandbox
 
+	// Grants, if set, are shared with the other runs and sandboxes that have them.
+	Grants *Grants
 	// Session puts the run among those of the Sandbox with this Name, in the records and for Undo.
 	Session string
 	// Routine leaves the run out of the history, unless it changes a file, is refused
@@ -145,6 +147,7 @@ func (s Spec) config() sandbox.Config {
 		Session:      s.Session,
 		Call:         (*sandbox.Call)(s.Call),
 		Beside:       s.Beside.unwrap(),
+		Grants:       s.Grants.unwrap(),
 		Gated:        s.Mediate != nil,
 		Records:      s.Records,
 	}

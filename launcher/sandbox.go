@@ -30,6 +30,7 @@ type Config struct {
 	// Commands write to it side by side, one whole line at a time.
 	Records io.Writer
 	Reload  func() (*policies.Policy, error)
+	Grants  *Grants
 
 	CgroupParent string
 	FixedWorkdir bool
@@ -100,6 +101,7 @@ func Open(config Config) (*Sandbox, error) {
 		CgroupParent: config.CgroupParent,
 		NoFallback:   config.NoFallback,
 		Records:      config.Records,
+		Grants:       config.Grants.unwrap(),
 	})
 	if err != nil {
 		return nil, err

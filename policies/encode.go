@@ -100,6 +100,7 @@ type document struct {
 		Mode       ApprovalMode `json:"mode,omitempty" yaml:"mode,omitempty"`
 		Wait       string       `json:"wait,omitempty" yaml:"wait,omitempty"`
 		Classifier []quoted     `json:"classifier,omitempty" yaml:"classifier,omitempty,flow"`
+		Notify     []quoted     `json:"notify,omitempty" yaml:"notify,omitempty,flow"`
 	} `json:"approvals,omitzero" yaml:"approvals,omitempty"`
 	MCP struct {
 		Shell bool `json:"shell" yaml:"shell"`
@@ -232,6 +233,9 @@ func (p *Policy) document() *document {
 	d.Approvals.Mode = p.Approvals.Mode
 	for _, word := range p.Approvals.Classifier {
 		d.Approvals.Classifier = append(d.Approvals.Classifier, quoted(word))
+	}
+	for _, word := range p.Approvals.Notify {
+		d.Approvals.Notify = append(d.Approvals.Notify, quoted(word))
 	}
 	d.Approvals.Wait = spell(p.Approvals.Wait, time.Duration.String)
 	return d

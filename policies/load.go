@@ -6,7 +6,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -94,18 +93,11 @@ func readSource(source string) (*layer, Problems) {
 	if name, data, ok := presetText(source); ok {
 		return read(name, data, source)
 	}
-	absolute, err := filepath.Abs(source)
-	if err != nil {
-		return &layer{}, Problems{unreadable(source, err)}
+	file, err := ReadSource(source)
+	if problems, failed := errors.AsType[Problems](err); failed {
+		return &layer{}, problems
 	}
-	data, err := readFile(source)
-	if err != nil {
-		return &layer{}, Problems{unreadable(source, err)}
-	}
-	l, problems := read(source, data, "")
-	l.Files = append([]string{absolute}, l.Files...)
-	l.name = filepath.Base(absolute)
-	return l, problems
+	return file.read()
 }
 
 // readFile stops just past the size limit, since the file may be an endless pipe.

@@ -22,7 +22,7 @@ func merge(layers []*layer) (*Policy, Problems) {
 		problems = append(problems, agree("run_as_group", &all.Process.RunAsGroup, l.Process.RunAsGroup, l.groupAt)...)
 		problems = append(problems, all.addToolPolicy(l)...)
 		all.Warnings = append(all.Warnings, l.Warnings...)
-		all.name = cmp.Or(l.name, all.name)
+		all.file = cmp.Or(l.file, all.file)
 		all.Files = union(all.Files, l.Files...)
 		all.Clients.add(l.Clients)
 	}
@@ -36,9 +36,9 @@ func merge(layers []*layer) (*Policy, Problems) {
 		problems = append(problems, all.at.problem(fmt.Sprintf("filesystem_policy has more than %d paths", maxPaths), "list their parent directories"))
 	}
 	all.addSystemPaths(layers)
-	if all.OnViolation == Kill && all.Watch != WatchAll {
-		problems = append(problems, all.killAt.problem(
-			fmt.Sprintf("on_violation: kill needs watch: all, but watch is %s", all.Watch), "a denial that is not watched cannot end the run"))
+	if all.OnViolation != Continue && all.Watch != WatchAll {
+		problems = append(problems, all.onViolationAt.problem(
+			fmt.Sprintf("on_violation: %s needs watch: all, but watch is %s", all.OnViolation, all.Watch), "nothing can follow a denial that is not watched"))
 	}
 	all.Warnings = slices.Concat(all.Warnings, all.idleSharedTmp(), all.Protect.idleExcepts())
 	problems = append(problems, checkOverlaps(all.Network)...)
@@ -130,9 +130,9 @@ func (l *layer) addRestrictions(more *layer) {
 		l.Watch = more.Watch
 		l.WatchSource = more.WatchSource
 	}
-	if more.OnViolation == Kill {
-		l.OnViolation = Kill
-		l.killAt = more.killAt
+	if more.OnViolation != Continue && l.OnViolation != Kill {
+		l.OnViolation = more.OnViolation
+		l.onViolationAt = more.onViolationAt
 	}
 }
 

@@ -45,8 +45,11 @@ type Policy struct {
 	Files    []string // absolute paths of the files read; presets are not files
 	Clients  Clients  // what presets took from the user's npmrc and the like
 
-	name string // of the last file
+	file string // the absolute path of the last one
 }
+
+// File returns the absolute path of the last policy file that was loaded, or "".
+func (p *Policy) File() string { return p.file }
 
 // OffersShell reports whether "sandboxd mcp" has a shell tool.
 func (p *Policy) OffersShell() bool { return p.MCPShell && !p.Exec.NoShell }
@@ -160,14 +163,19 @@ type OnViolation int
 const (
 	Continue OnViolation = iota
 	Kill
+	Ask // a person, where a fix would be offered
 )
 
 // String returns the policy file's word.
 func (o OnViolation) String() string {
-	if o == Kill {
+	switch o {
+	case Kill:
 		return "kill"
+	case Ask:
+		return "ask"
+	default:
+		return "continue"
 	}
-	return "continue"
 }
 
 // Path is a path or glob as a policy wrote it.

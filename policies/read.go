@@ -23,7 +23,7 @@ type layer struct {
 	presets       []string // those that it names
 
 	// Where the settings are that can clash with another file's.
-	at, filesystemAt, userAt, groupAt, killAt, classifierAt, sharedTmpAt position
+	at, filesystemAt, userAt, groupAt, onViolationAt, classifierAt, notifyAt, sharedTmpAt position
 }
 
 // read returns as much of a file as could be understood, and its errors.
@@ -352,8 +352,9 @@ func (l *layer) readReporting(watch, onViolation value) {
 		l.Watch = Watch(i)
 		l.WatchSource = watch.at.source()
 	}
-	if onViolation.require().word("continue", "kill") == "kill" {
-		l.OnViolation = Kill
-		l.killAt = onViolation.at
+	words = []string{Continue: "continue", Kill: "kill", Ask: "ask"}
+	if i := slices.Index(words, onViolation.require().word(words...)); i > 0 {
+		l.OnViolation = OnViolation(i)
+		l.onViolationAt = onViolation.at
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // ToolPolicy decides whether an action should happen at all.
@@ -46,26 +45,6 @@ type Server struct {
 
 	Endpoint Endpoint `json:"-" yaml:"-"` // the URL's host, port and literal path
 }
-
-// ApprovalMode says what needs a person's approval.
-type ApprovalMode string
-
-// The modes, from the one that asks least.
-const (
-	AskRules  ApprovalMode = "rules"
-	AskWrites ApprovalMode = "ask_writes"
-	AskAll    ApprovalMode = "ask_all"
-)
-
-// Approvals is the approvals section. Its zero values are the defaults.
-type Approvals struct {
-	Mode       ApprovalMode
-	Wait       time.Duration
-	Classifier []string
-}
-
-// Patience returns Wait, or its default.
-func (a Approvals) Patience() time.Duration { return cmp.Or(a.Wait, 5*time.Minute) }
 
 // Gated reports whether the policy has anything to say before a command runs.
 func (p *Policy) Gated() bool {
@@ -214,23 +193,6 @@ func ParseURL(text string) (*url.URL, uint16, error) {
 	return u, uint16(port), nil
 }
 
-func (l *layer) readApprovals(s *section) {
-	classifier := s.get("classifier").require()
-	l.Approvals = Approvals{
-		Mode: ApprovalMode(s.get("mode").require().word(string(AskRules), string(AskWrites), string(AskAll))),
-		Wait: quantity(s.get("wait"), ParseDuration),
-	}
-	for _, item := range classifier.list() {
-		l.Approvals.Classifier = append(l.Approvals.Classifier, item.scalar(maxTextBytes))
-	}
-	// It runs unconfined, so no PATH or workdir may choose it.
-	if command := l.Approvals.Classifier; classifier.isList() && (command == nil || !filepath.IsAbs(command[0])) {
-		classifier.fail("classifier must start with a program's absolute path", "")
-	}
-	l.classifierAt = classifier.at
-	s.close()
-}
-
 func (l *layer) addToolPolicy(more *layer) (problems Problems) {
 	for _, t := range more.Tools {
 		if l.Tool(t.Name) != nil {
@@ -260,21 +222,11 @@ func (l *layer) addToolPolicy(more *layer) (problems Problems) {
 		problems = append(problems, more.at.problem(fmt.Sprintf("the policy has more than %d KiB of rules or %d guardrail files", maxRulesBytes>>10, maxGuardrails), ""))
 	}
 
-	a := &l.Approvals
-	modes := []ApprovalMode{AskRules, AskWrites, AskAll}
-	if slices.Index(modes, more.Approvals.Mode) > slices.Index(modes, a.Mode) {
-		a.Mode = more.Approvals.Mode
-	}
-	tighten(&a.Wait, more.Approvals.Wait)
-	if command := more.Approvals.Classifier; a.Classifier == nil {
-		a.Classifier = command
-	} else if command != nil && !slices.Equal(command, a.Classifier) {
-		problems = append(problems, more.classifierAt.problem("an earlier policy has another classifier", "set it in one file only"))
-	}
-	return problems
+	return append(problems, l.addApprovals(more)...)
 }
 
 // Agent returns the principal's name: tool_policy.agent, or else that of the last file.
 func (p *Policy) Agent() string {
-	return cmp.Or(p.ToolPolicy.Agent, strings.TrimSuffix(p.name, filepath.Ext(p.name)), "agent")
+	_, name := filepath.Split(p.file)
+	return cmp.Or(p.ToolPolicy.Agent, strings.TrimSuffix(name, filepath.Ext(name)), "agent")
 }

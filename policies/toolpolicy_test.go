@@ -39,7 +39,7 @@ func TestToolKeysAreReadAndWrittenBack(t *testing.T) {
 	equal(t, "enum", tool.Args["word"].Enum, []Literal{`""`, `"1"`, `"null"`, `"a"`})
 	equal(t, "const", tool.Args["on"].Const, "true")
 	equal(t, "server", fmt.Sprintln(server.Kind, server.Endpoint.Host, server.Endpoint.Ports, server.Endpoint.Path), "http x.test [8443] /api\n")
-	equal(t, "approvals", p.Approvals, Approvals{AskWrites, 90 * time.Second, []string{"/bin/c", "-q"}})
+	equal(t, "approvals", p.Approvals, Approvals{Mode: AskWrites, Wait: 90 * time.Second, Classifier: []string{"/bin/c", "-q"}})
 	checkToolsReadBack(t, p)
 }
 

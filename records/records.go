@@ -105,6 +105,7 @@ const (
 	Pending    Outcome = "pending"
 	Approved   Outcome = "approved" // for this once
 	Remembered Outcome = "remembered"
+	Granted    Outcome = "granted" // for the session, or for good
 	Denied     Outcome = "denied"
 	Expired    Outcome = "expired"
 	Withdrawn  Outcome = "withdrawn" // the tool or the run ended first
@@ -117,6 +118,8 @@ type Approval struct {
 	Outcome  Outcome         `json:"outcome"`
 	By       string          `json:"by,omitempty"`
 	Role     string          `json:"role,omitempty"`
+	For      string          `json:"for,omitempty"`     // "session" or "good", if it was granted
+	Comment  string          `json:"comment,omitempty"` // why it was denied
 	Action   json.RawMessage `json:"action"`
 	Shown    string          `json:"shown"`
 	Policies []string        `json:"policies"`

@@ -5,13 +5,11 @@ import (
 	"fmt"
 	"os"
 	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
 	"github.com/sandboxd/sandboxd/internal/tools/approvals"
-	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
 
@@ -24,22 +22,17 @@ func approvalsCommand() *cobra.Command {
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.PersistentFlags().Bool("json", false, "print one JSON object")
-	var remember string
-	approve := approvalCommand("approve", "Allow an action once, or for a time", func(e *approvals.Entry) (err error) {
-		var period time.Duration
-		if remember != "" {
-			period, err = policies.ParseDuration(remember)
-			if err != nil {
-				return fmt.Errorf("--remember: %w", err)
-			}
-		}
-		return e.Approve(period)
-	})
-	approve.Flags().StringVar(&remember, "remember", "", "allow this exact action again, under this policy, for a `duration` such as 8h")
-	cmd.AddCommand(listApprovalsCommand(), approve,
+	approval := approvals.Decision{Decision: "approve"}
+	approve := approvalCommand("approve", "Allow an action once, for the session or for good", func(e *approvals.Entry) error { return approval.Apply(e) })
+	approve.Flags().StringVar(&approval.For, "for", "", "the `scope`: once (the default), session, a part of the session such as 1h, or good, which adds it to the policy's file")
+	approve.Flags().StringVar(&approval.Remember, "remember", "", "allow this exact action again, under this policy, for a `duration` such as 8h")
+	var reason string
+	refuse := func(e *approvals.Entry) error { return e.Deny(reason) }
+	deny := approvalCommand("deny", "Refuse an action", refuse)
+	deny.Flags().StringVar(&reason, "reason", "", "tell the agent why, in this `text`")
+	cmd.AddCommand(listApprovalsCommand(), approve, deny,
 		approvalCommand("show", "Show exactly what is asked", func(*approvals.Entry) error { return nil }),
-		approvalCommand("deny", "Refuse an action", (*approvals.Entry).Deny),
-		approvalCommand("revoke", "End a remembered approval, or one not yet used", (*approvals.Entry).Deny))
+		approvalCommand("revoke", "End a lasting approval or a grant, or one not yet used", refuse))
 	return cmd
 }
 
@@ -72,7 +65,7 @@ func approvalCommand(name, short string, act func(*approvals.Entry) error) *cobr
 
 func listApprovalsCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "list", Short: "List the pending and remembered approvals that you can see", Example: "  sandboxd approvals list --json", Args: cobra.NoArgs,
+		Use: "list", Short: "List the pending, remembered and granted approvals that you can see", Example: "  sandboxd approvals list --json", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			state, err := scratch.State()
 			if err != nil {

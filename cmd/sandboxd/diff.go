@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxd/sandboxd/internal/workbench/policydiff"
+	"github.com/sandboxd/sandboxd/internal/tools/policydiff"
 )
 
 func diffCommand() *cobra.Command {

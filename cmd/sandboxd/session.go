@@ -27,7 +27,7 @@ func sessionCommand() *cobra.Command {
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.PersistentFlags().Bool("json", false, "print one JSON object")
-	cmd.AddCommand(listSessionsCommand(), showSessionCommand(), stopSessionCommand(),
+	cmd.AddCommand(listSessionsCommand(), showSessionCommand(), stopSessionCommand(), grantCommand(),
 		logsCommand(), inputCommand(), killCommand(), resizeCommand(), attachCommand(), waitCommand())
 	return cmd
 }

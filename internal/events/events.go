@@ -33,7 +33,12 @@ type Process struct {
 }
 
 // Approval says that a person is being asked, or what came of that.
-type Approval struct{ records.Approval }
+type Approval struct {
+	records.Approval
+	// IsNew is set once for each question, however many commands wait for it.
+	IsNew   bool
+	Summary string // of a new question
+}
 
 // Warning is something that the user should know, and that blocked nothing.
 type Warning struct{ Text string }

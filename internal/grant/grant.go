@@ -4,6 +4,10 @@
 package grant
 
 import (
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -145,4 +149,52 @@ func OfFix(fix string) Grant {
 		return Grant{}
 	}
 	return f.Grant
+}
+
+// Entries returns the network entries as the policy would hold them, or nil if it could not.
+func (g Grant) Entries() []policies.Entry {
+	policy, err := policies.Parse("fix", []byte(Grant{Network: g.Network}.Fix()))
+	if err != nil {
+		return nil
+	}
+	return policy.Network
+}
+
+// Join returns a grant of the paths and entries of both.
+func (g Grant) Join(other Grant) Grant {
+	g.Presets = union(g.Presets, other.Presets)
+	g.Files.ReadOnly = union(g.Files.ReadOnly, other.Files.ReadOnly)
+	g.Files.ReadWrite = union(g.Files.ReadWrite, other.Files.ReadWrite)
+	g.Network = maps.Clone(g.Network)
+	for _, stem := range slices.Sorted(maps.Keys(other.Network)) {
+		g.addEntry(stem, other.Network[stem])
+	}
+	return g
+}
+
+// addEntry never joins two entries, as each one's binaries would reach the other's endpoints.
+func (g *Grant) addEntry(stem string, entry Entry) {
+	if g.Network == nil {
+		g.Network = map[string]Entry{}
+	}
+	key := stem
+	for n := 2; ; n++ {
+		existing, taken := g.Network[key]
+		if !taken || reflect.DeepEqual(existing, entry) {
+			break
+		}
+		key = stem + "_" + strconv.Itoa(n)
+	}
+	g.Network[key] = entry
+}
+
+func union(list, more []string) []string {
+	all := slices.Concat(list, more)
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// Names reports whether a path is among those granted, as it is spelled.
+func (f Files) Names(path string) bool {
+	return slices.Contains(f.ReadOnly, path) || slices.Contains(f.ReadWrite, path)
 }

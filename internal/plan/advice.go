@@ -29,12 +29,26 @@ func (p *Plan) Record(verdict events.Verdict) records.Violation {
 	if p.adviseCall(&v) {
 		return v
 	}
-	adviser := &p.adviser
-	adviser.once.Do(func() { adviser.Adviser = advice.New(p.Policy, p.Host.Workdir, p.Host.Home) })
-	offered := adviser.Advise(v, verdict.Lacks)
+	offered := p.ownAdviser().Advise(v, verdict.Lacks)
 	v.Reason = offered.Reason
 	v.Fix = offered.Grant.Fix()
 	return v
+}
+
+// Question says what a person may be asked to grant for a verdict. The advice has no
+// grant where nobody may be asked.
+func (p *Plan) Question(verdict events.Verdict) advice.Advice {
+	v := verdict.Record()
+	if p.adviseCall(&v) {
+		return advice.Advice{Reason: v.Reason}
+	}
+	return p.ownAdviser().AdviseQuestion(v, verdict.Lacks)
+}
+
+func (p *Plan) ownAdviser() *advice.Adviser {
+	adviser := &p.adviser
+	adviser.once.Do(func() { adviser.Adviser = advice.New(p.Policy, p.Host.Workdir, p.Host.Home) })
+	return adviser.Adviser
 }
 
 // AdviseConnection gives the answer about a connection the fix that a run would.

@@ -55,8 +55,8 @@ func (p *Plan) Limits() cgroup.Limits {
 // ownFiles lists what the next call will run under, and what this one is judged by.
 func (p *Plan) ownFiles() []string {
 	files := slices.Concat(p.Bound.Files, p.Bound.Clients.Files())
-	// The classifier runs unconfined, so the tool must not rewrite it or its script.
-	for _, word := range p.Policy.Approvals.Classifier {
+	// These run unconfined, so the tool must not rewrite them or their scripts.
+	for _, word := range slices.Concat(p.Policy.Approvals.Classifier, p.Policy.Approvals.Notify) {
 		if filepath.IsAbs(word) && !isDirectory(word) {
 			files = append(files, word)
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/records"
 )
 
@@ -15,7 +16,7 @@ func TestAllCallbacksShareOneQueue(t *testing.T) {
 		OnApproval: func(a records.Approval) { <-release; heard = append(heard, a.ID) },
 	})
 	p.warn("first")
-	p.recordApproval(records.Approval{ID: "second"})
+	p.recordApproval(events.Approval{Approval: records.Approval{ID: "second"}})
 	p.warn("third")
 	close(release)
 	p.callbacks.close()

@@ -43,7 +43,7 @@ func (s *Sandbox) newCell() (*cell, error) {
 	c := &cell{sandbox: s}
 	c.variant = syscalls.Variant{
 		Scoped:       s.files.ScopesSignals(),
-		SkipReads:    s.skipsReads(),
+		SkipReads:    s.files.KernelReads(),
 		SharedDomain: s.lasting,
 	}
 	limits := s.Plan.Limits()
@@ -63,11 +63,6 @@ func (s *Sandbox) newCell() (*cell, error) {
 		c.group.Share()
 	}
 	return c, nil
-}
-
-// skipsReads reports whether opens for reading go straight to the kernel.
-func (s *Sandbox) skipsReads() bool {
-	return s.files.KernelReads()
 }
 
 // confinement returns what the first process must enter. The caller closes its ruleset.
@@ -107,9 +102,9 @@ func (c *cell) enforce(members broker.Members) error {
 		return err
 	}
 	s := c.sandbox
-	s.mu.Lock()
-	network := s.network
-	s.mu.Unlock()
+	s.enacting.Lock()
+	defer s.enacting.Unlock()
+	now := s.current.Load()
 	started, err := broker.Start(broker.Config{
 		Members:      members,
 		UID:          s.Plan.User.UID,
@@ -118,9 +113,9 @@ func (c *cell) enforce(members broker.Members) error {
 		Dedicated:    s.config.Dedicated,
 		Policy:       s.Plan.Bound,
 		Variant:      c.variant,
-		Files:        s.files,
-		Network:      network,
-		Reloads:      s.config.Reload != nil,
+		Files:        now.files,
+		Network:      now.network,
+		Reloads:      s.mayChange(),
 		Gateway:      s.gateway,
 		UnixSockets:  s.Plan.Sockets,
 		SSHAgent:     s.Plan.SSHAgent,
@@ -131,6 +126,7 @@ func (c *cell) enforce(members broker.Members) error {
 		Failed:       c.fail,
 	})
 	c.broker = started
+	s.broker = started
 	return err
 }
 

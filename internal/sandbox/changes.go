@@ -52,7 +52,8 @@ func (p *Process) beginHistory() {
 
 // hides goes by the path alone, so it also covers a harmless file with a secret's name.
 func (s *Sandbox) hides(path string) bool {
-	return s.files.Sealed() && !s.files.Decide(fsrules.Read, s.dry.inCopy(path)).Allowed
+	files := s.filesInForce()
+	return files.Sealed() && !files.Decide(fsrules.Read, s.dry.inCopy(path)).Allowed
 }
 
 // isClosedTo reports whether a file's mode, or its directory's, keeps a user from reading it.

@@ -15,6 +15,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/sandboxd/sandboxd/internal/tools/asking"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -51,6 +52,8 @@ type Config struct {
 	Tool string
 	// Beside is a sandbox whose private directories this one may use too.
 	Beside *Sandbox
+	// Grants are shared with the session's other sandboxes. If it is nil, this one has its own.
+	Grants *asking.Grants
 	// Gated asks for a gate even if the policy needs none.
 	Gated bool
 	// Records is where the commands' records go, if that is known. No tool may change it.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unique"
 
 	"github.com/sandboxd/sandboxd/internal/egress/gateway"
 	"github.com/sandboxd/sandboxd/internal/plan"
@@ -28,11 +29,14 @@ func (s *Sandbox) openGateway() (err error) {
 	}
 	s.hideCredentials(s.env)
 	s.gateway = &gateway.Gateway{Secrets: s.secrets}
-	s.network = s.Plan.Network
+	first := *s.current.Load()
+	first.files = s.files
+	first.network = s.Plan.Network
 	if s.Gate != nil {
-		s.network = s.Gate.Guard(s.network)
+		first.network = s.Gate.Guard(first.network)
 	}
-	if !s.network.Inspects() && s.config.Reload == nil {
+	s.current.Store(&first)
+	if !first.network.Inspects() && !s.mayChange() {
 		return nil
 	}
 	return s.makeAuthority()
@@ -59,9 +63,11 @@ func (s *Sandbox) makeAuthority() error {
 	s.gateway.Authority = authority
 	// Read now, as the tool may be able to write these files later.
 	system, private := readRoots()
+	// Hundreds of sessions then keep one copy between them.
+	roots := unique.Make(string(private) + string(system))
 	s.gateway.Roots = sync.OnceValue(func() *x509.CertPool {
 		pool := x509.NewCertPool()
-		pool.AppendCertsFromPEM(slices.Concat(private, system))
+		pool.AppendCertsFromPEM([]byte(roots.Value()))
 		return pool
 	})
 	extra := append(authority.PEM(), private...)

@@ -7,5 +7,5 @@ import (
 
 // Exposes reports whether a tool might change what an absolute path holds.
 func (s *Sandbox) Exposes(path string) bool {
-	return s.files.Exposes(path) || paths.Within(fsrules.Resolve(path), s.Plan.Host.State)
+	return s.filesInForce().Exposes(path) || paths.Within(fsrules.Resolve(path), s.Plan.Host.State)
 }

@@ -39,7 +39,7 @@ func (p *Process) passGate(ctx context.Context) error {
 func (p *Process) openGate() {
 	s := p.sandbox
 	own := s.Gate.For(p.task())
-	own.Recorder = gate.Recorder{State: s.Plan.Host.State, Hide: s.secrets.Hide, Events: p.handle}
+	own.Recorder = gate.Recorder{State: s.Plan.Host.State, Hide: s.secrets.Hide, Events: p.handle, Grants: s.grants, Session: s.config.Session, RunID: p.id}
 	if s.dry != nil {
 		own.Original = s.dry.original
 	}

@@ -77,6 +77,7 @@ func (s *Sandbox) Start(ctx context.Context, command Command) (*Process, error) 
 }
 
 func (s *Sandbox) launch(ctx context.Context, p *Process) error {
+	s.grants.Refresh() // whoever has just revoked one expects the next command to lack it
 	p.signals = catchSignals(false)
 	p.journal.Hide(s.secrets)
 	s.mu.Lock()
@@ -109,6 +110,7 @@ func (s *Sandbox) Close() error {
 			<-p.gone
 		}
 		s.closeErr = s.close()
+		s.closeGrants()
 	})
 	return s.closeErr
 }
@@ -148,9 +150,6 @@ func (s *Sandbox) setCell(c *cell) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.cell = c
-	if c != nil && s.config.Reload != nil {
-		c.broker.Reload(s.network) // they may have changed while it was built
-	}
 }
 
 func (c *cell) startSpawner() error {

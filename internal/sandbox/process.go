@@ -15,6 +15,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/plan"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker"
 	"github.com/sandboxd/sandboxd/internal/sandbox/spawn"
+	"github.com/sandboxd/sandboxd/internal/tools/asking"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -33,6 +34,7 @@ type Process struct {
 	stdio     stdio
 	history   *history.Recorder // nil until its first record
 	gate      *gate.Gate        // nil if there is no tool policy
+	asker     *asking.Asker     // nil unless on_violation is ask
 	call      gate.Attempt      // has no Tool unless the command is a call of one
 
 	dir     string // where it starts

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sandboxd/sandboxd/internal/base/paths"
 	"github.com/sandboxd/sandboxd/internal/plan"
-	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -19,9 +18,6 @@ const reloadInterval = 100 * time.Millisecond
 // reloader keeps a running sandbox's network sections equal to its files'.
 type reloader struct {
 	sandbox *Sandbox
-	policy  *policies.Policy
-	rules   *netrules.Rules
-	inForce description
 }
 
 // startReloading starts watching the policy's files, if that was asked for and
@@ -34,8 +30,7 @@ func (s *Sandbox) startReloading() {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s.stopReloading = cancel
-	r := &reloader{sandbox: s, policy: s.Plan.Policy, rules: s.network}
-	r.inForce, _ = s.describe() // a command has started, so this has worked
+	r := &reloader{sandbox: s}
 	s.background.Go(func() { r.watch(ctx) })
 }
 
@@ -76,12 +71,16 @@ func (r *reloader) load() (*policies.Policy, error) {
 		return nil, err
 	}
 	// The running tool may have written the npmrc or pip.conf that a preset has just read.
-	return next, next.Clients.Check(s.files.Exposes)
+	return next, next.Clients.Check(s.filesInForce().Exposes)
 }
 
 // apply adopts a policy that loaded, and tells every command how that went.
 func (r *reloader) apply(next *policies.Policy, err error) {
-	record := records.PolicyReload{PolicySHA256: r.inForce.sha256, Warnings: []string{}}
+	s := r.sandbox
+	s.enacting.Lock()
+	defer s.enacting.Unlock()
+	old, _ := s.policyInForce() // a command has started, so this has worked
+	record := records.PolicyReload{PolicySHA256: old.sha256, Warnings: []string{}}
 	if err == nil {
 		err = r.adopt(next, &record)
 	}
@@ -93,36 +92,33 @@ func (r *reloader) apply(next *policies.Policy, err error) {
 	if record.Policy == nil && len(warnings) == 0 {
 		return
 	}
-	for _, p := range r.sandbox.liveProcesses() {
-		for _, warning := range warnings {
-			p.warn(warning)
-		}
-		p.recordReload(record)
-	}
+	s.announceReload(record, warnings)
 }
 
 func (r *reloader) adopt(next *policies.Policy, record *records.PolicyReload) error {
-	merged := r.merge(next)
-	rules, err := r.rules.Recompile(merged)
-	if err != nil {
-		return err
-	}
-	described, err := describe(merged.Redacted().MarshalJSON)
+	s := r.sandbox
+	changed := *s.current.Load()
+	old, _ := changed.describeWritten()
+	changed.written = r.merge(changed.written, next)
+	changed.describeWritten = describeLazily(changed.written)
+	written, err := changed.describeWritten()
 	if err != nil {
 		return err
 	}
 	wanted, _ := next.Redacted().MarshalJSON()
-	if !bytes.Equal(wanted, described.json) {
+	if !bytes.Equal(wanted, written.json) && !s.AmendedItsPolicy() {
 		record.Warnings = append(record.Warnings, "only network_policies, denied_hosts, network_middlewares and the endpoints of credentials are reloaded; the policy's other changes apply from the next run")
 	}
-	if described.sha256 == r.inForce.sha256 {
+	if written.sha256 == old.sha256 {
 		return nil
 	}
-	r.sandbox.putInForce(described, rules)
-	r.policy = merged
-	r.rules = rules
-	r.inForce = described
-
+	if err := s.enact(changed); err != nil {
+		return err
+	}
+	if s.Gate != nil {
+		s.Gate.Bind(written.sha256)
+	}
+	described, _ := s.policyInForce() // its parts have encoded
 	record.Policy = described.json
 	record.PolicySHA256 = described.sha256
 	for _, problem := range next.RunWarnings() {
@@ -132,8 +128,8 @@ func (r *reloader) adopt(next *policies.Policy, record *records.PolicyReload) er
 }
 
 // merge returns the policy in force with the sections of next that can change.
-func (r *reloader) merge(next *policies.Policy) *policies.Policy {
-	merged := *r.policy
+func (r *reloader) merge(old, next *policies.Policy) *policies.Policy {
+	merged := *old
 	merged.Network = next.Network
 	merged.Middlewares = next.Middlewares
 	merged.DeniedHosts = next.DeniedHosts
@@ -148,17 +144,4 @@ func (r *reloader) merge(next *policies.Policy) *policies.Policy {
 		}
 	}
 	return &merged
-}
-
-func (s *Sandbox) putInForce(described description, rules *netrules.Rules) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.describe = func() (description, error) { return described, nil }
-	s.network = rules
-	if s.Gate != nil {
-		s.Gate.Bind(described.sha256)
-	}
-	if s.cell != nil {
-		s.cell.broker.Reload(rules)
-	}
 }

@@ -22,7 +22,7 @@ func (p *Process) handle(event events.Event) {
 	case events.Traffic:
 		p.recordActivity(e.Record())
 	case events.Approval:
-		p.recordApproval(e.Approval)
+		p.recordApproval(e)
 	case events.Warning:
 		p.warn(e.Text)
 	case events.Unrecorded:
@@ -88,13 +88,14 @@ func (p *Process) recordViolation(v records.Violation) {
 	}
 }
 
-func (p *Process) recordApproval(a records.Approval) {
+func (p *Process) recordApproval(a events.Approval) {
 	p.mu.Lock()
-	record, fresh := p.journal.Approval(a)
+	record, fresh := p.journal.Approval(a.Approval)
 	if fresh {
 		queueCallback(&p.callbacks, p.command.OnApproval, record)
 	}
 	p.mu.Unlock()
+	p.notify(a, record)
 	// Before the tool starts, a prompt on the terminal may follow, and what the
 	// callback prints must not land in the middle of it.
 	if p.sandbox.config.Dedicated && p.attached.Load() == nil {

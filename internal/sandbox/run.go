@@ -16,6 +16,7 @@ func Run(ctx context.Context, config Config, command Command) (*records.Result, 
 	s := newSandbox(config)
 	p := newProcess(s, command)
 	s.processes = []*Process{p}
+	defer s.closeGrants() // after a review, which can be approved for the session
 	defer p.callbacks.close()
 	defer p.closeHistory()
 

@@ -11,15 +11,18 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/paths"
 	"github.com/sandboxd/sandboxd/internal/egress/gateway"
 	"github.com/sandboxd/sandboxd/internal/events/recordfile"
 	"github.com/sandboxd/sandboxd/internal/plan"
+	"github.com/sandboxd/sandboxd/internal/sandbox/broker"
 	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
 	"github.com/sandboxd/sandboxd/internal/secrets"
-	"github.com/sandboxd/sandboxd/netrules"
+	"github.com/sandboxd/sandboxd/internal/tools/asking"
+	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
 
@@ -39,6 +42,16 @@ type Sandbox struct {
 	shell   *shell  // nil unless lasting
 	dry     *dryRun // nil unless the run is a dry one
 
+	grants        *asking.Grants
+	desk          *asking.Desk // nil unless the sandbox can be granted more
+	stopFollowing func()       // likewise
+	amendments    amendments
+
+	// enacting is held while the policy in force changes, and guards broker.
+	enacting sync.Mutex
+	current  atomic.Pointer[inForce]
+	broker   *broker.Broker // the latest cell's
+
 	// background is work that ends before the directories are removed.
 	background sync.WaitGroup
 	// stopReloading is nil until the policy's files are watched.
@@ -53,12 +66,8 @@ type Sandbox struct {
 	closeErr    error
 
 	// mu guards the fields below it.
-	mu sync.Mutex
-	// describe gives the policy in force. It changes with a reload.
-	describe func() (description, error)
-	// network is the network rules in force.
-	network *netrules.Rules
-	cell    *cell // nil before the first command, and after a limit has ended them all
+	mu   sync.Mutex
+	cell *cell // nil before the first command, and after a limit has ended them all
 	// processes are the commands that still have a process, oldest first.
 	processes []*Process
 	// finished are the latest that have none.
@@ -74,18 +83,26 @@ type description struct {
 	sha256 string
 }
 
-func describe(marshal func() ([]byte, error)) (description, error) {
-	text, err := marshal()
-	if err != nil {
-		return description{}, fmt.Errorf("encode the policy: %w", err)
-	}
-	sum := sha256.Sum256(text)
-	return description{json: text, sha256: hex.EncodeToString(sum[:])}, nil
+func describeLazily(policy *policies.Policy) func() (description, error) {
+	return sync.OnceValues(func() (description, error) {
+		text, err := policy.Redacted().MarshalJSON()
+		if err != nil {
+			return description{}, fmt.Errorf("encode the policy: %w", err)
+		}
+		sum := sha256.Sum256(text)
+		return description{json: text, sha256: hex.EncodeToString(sum[:])}, nil
+	})
 }
 
 func randomName() string { return strings.ToLower(rand.Text()[:16]) }
 
-func newSandbox(config Config) *Sandbox { return &Sandbox{config: config, name: randomName()} }
+func newSandbox(config Config) *Sandbox {
+	s := &Sandbox{config: config, name: randomName(), grants: config.Grants}
+	if s.grants == nil {
+		s.grants = asking.NewGrants()
+	}
+	return s
+}
 
 // open makes all that the commands will share, short of a process. Whether or
 // not it fails, close must follow.
@@ -95,7 +112,9 @@ func (s *Sandbox) open() (err error) {
 	}
 	err = s.prepare(s.config, mayMake)
 	if s.Plan != nil {
-		s.describe = sync.OnceValues(func() (description, error) { return describe(s.Plan.Policy.Redacted().MarshalJSON) })
+		policy := s.Plan.Policy
+		describe := describeLazily(policy)
+		s.current.Store(&inForce{written: policy, policy: policy, describeWritten: describe, describe: describe})
 	}
 	if err != nil {
 		return err
@@ -107,7 +126,7 @@ func (s *Sandbox) open() (err error) {
 		return err
 	}
 	// The first record needs this, and it can be worked out meanwhile.
-	describeFirst := s.describe
+	describeFirst := s.current.Load().describe
 	s.background.Go(func() { _, _ = describeFirst() })
 
 	if err := s.compileFiles(); err != nil {
@@ -129,7 +148,11 @@ func (s *Sandbox) open() (err error) {
 	if err := s.bindGate(); err != nil {
 		return err
 	}
-	return s.furnishHome()
+	if err := s.furnishHome(); err != nil {
+		return err
+	}
+	s.openDesk()
+	return nil
 }
 
 func (s *Sandbox) compileFiles() (err error) {
@@ -152,12 +175,12 @@ func (s *Sandbox) compileFiles() (err error) {
 	return s.own.Prepare()
 }
 
-// bindGate ties approvals to this very policy.
+// bindGate ties approvals to this very policy. A grant to the session leaves them as they are.
 func (s *Sandbox) bindGate() error {
 	if s.Gate == nil {
 		return nil
 	}
-	policy, err := s.describe()
+	policy, err := s.current.Load().describeWritten()
 	s.Gate.Bind(policy.sha256)
 	return err
 }
@@ -193,6 +216,9 @@ func (s *Sandbox) close() error {
 	if stopReloading != nil {
 		stopReloading()
 	}
+	if s.stopFollowing != nil {
+		s.stopFollowing()
+	}
 	s.secrets.Close()
 	s.background.Wait()
 	var errs []error
@@ -206,11 +232,11 @@ func (s *Sandbox) close() error {
 	return errors.Join(errs...)
 }
 
-func (s *Sandbox) policyInForce() (description, error) {
-	s.mu.Lock()
-	describe := s.describe
-	s.mu.Unlock()
-	return describe()
+// closeGrants ends the session's grants, unless the sandbox only shared them.
+func (s *Sandbox) closeGrants() {
+	if s.config.Grants == nil {
+		s.grants.Close()
+	}
 }
 
 // liveProcesses returns the commands that still have a process.

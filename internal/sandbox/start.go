@@ -83,7 +83,8 @@ func (p *Process) applyOwnSettings() {
 	if p.command.Terminal != nil && p.env["TERM"] == "" {
 		p.env["TERM"] = "xterm"
 	}
-	if len(p.command.Env) > 0 {
+	if granted := s.current.Load().variables; len(p.command.Env)+len(granted) > 0 {
+		maps.Copy(p.env, granted)
 		p.env.Add(p.command.Env)
 		s.hideCredentials(p.env)
 	}
@@ -170,6 +171,7 @@ func (p *Process) admit(ctx context.Context) error {
 
 // attach has the broker answer the command's calls, which lets it run.
 func (p *Process) attach(sharesTerminal bool) {
+	p.openAsker()
 	attached := p.cell.Load().broker.Attach(broker.Command{
 		Listener:       p.spawned.Listener,
 		Tree:           p.tree(),
@@ -182,6 +184,7 @@ func (p *Process) attach(sharesTerminal bool) {
 		OwnStreams:     p.sandbox.lasting,
 		SharesTerminal: sharesTerminal,
 		Gate:           p.gate,
+		Asker:          p.asker,
 		Events:         p.handle,
 		History:        p.history,
 	})

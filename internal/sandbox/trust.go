@@ -28,7 +28,7 @@ func (s *Sandbox) trustInApt(bundle string) error {
 // trustInJava is for a sandbox whose reads the broker does not see. In any
 // other, the broker adds the authority as Java opens its own trust store.
 func (s *Sandbox) trustInJava(certificates []byte) error {
-	if !s.skipsReads() {
+	if !s.files.KernelReads() {
 		return nil
 	}
 	store := s.dirs.Home + "/.sandboxd-java.jks"

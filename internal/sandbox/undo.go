@@ -87,7 +87,7 @@ func (s *Sandbox) Diff(runID string, w io.Writer) error {
 		return err
 	}
 	// The run may have had another policy, or a named tool's part of this one.
-	hides := func(path string) bool { return !s.files.Decide(fsrules.Read, path).Allowed }
+	hides := func(path string) bool { return !s.filesInForce().Decide(fsrules.Read, path).Allowed }
 	return patch.Write(w, run, patch.Options{Hides: hides, UTF8: true})
 }
 

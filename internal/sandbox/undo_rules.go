@@ -27,7 +27,7 @@ type undoJudge struct {
 
 // refusedSteps is a history.UndoRequest's Allow.
 func (s *Sandbox) refusedSteps(steps []history.Restoration) (refused []history.Conflict) {
-	j := undoJudge{rules: s.files, steps: map[string]history.Restoration{}}
+	j := undoJudge{rules: s.filesInForce(), steps: map[string]history.Restoration{}}
 	for _, step := range steps {
 		j.steps[step.Path] = step
 	}

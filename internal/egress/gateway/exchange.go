@@ -19,6 +19,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/secrets"
 	"github.com/sandboxd/sandboxd/netrules"
+	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
 
@@ -29,6 +30,7 @@ type exchange struct {
 	r       *http.Request
 	request netrules.Request
 	verdict netrules.Verdict
+	once    []policies.Entry // what a person has allowed for this request alone
 	filler  secrets.Filler
 	done    context.Context
 	cancel  context.CancelFunc
@@ -62,6 +64,9 @@ func (s *Session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.request.Body = nil
 		x.verdict = s.current().DecideRequest(x.request)
 		x.refuse(errorPolicy, fmt.Sprintf("The request to %s is refused: %v.", s.address(), err))
+		return
+	}
+	if !x.ask() {
 		return
 	}
 	x.judge()
@@ -148,7 +153,7 @@ func (x *exchange) closeAfterChunks() {
 func (x *exchange) judge() {
 	for {
 		d := x.current()
-		x.verdict = d.DecideRequest(x.request)
+		x.verdict = d.With(x.once).DecideRequest(x.request)
 		x.mu.Lock()
 		settled := x.decision.SameRules(d)
 		if settled {

@@ -22,6 +22,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/egress/relay"
 	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/secrets"
+	"github.com/sandboxd/sandboxd/internal/tools/asking"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
 	"github.com/sandboxd/sandboxd/netrules"
 )
@@ -56,7 +57,8 @@ type Link struct {
 	Decision       netrules.Decision
 	By             events.Process // who connected
 	// Gate is that of the command which connected. It is set if the policy lists servers, or has forbids.
-	Gate *gate.Gate
+	Gate  *gate.Gate
+	Asker *asking.Asker // nil unless on_violation is ask
 	// Dial reaches a decision's host, under its address rules.
 	Dial func(context.Context, netrules.Decision) (*net.TCPConn, error)
 	// Loopback means that those connections never leave this machine.
@@ -108,7 +110,7 @@ func (s *Session) Reconsider(d netrules.Decision) {
 	defer s.mu.Unlock()
 	s.decision = d
 	for x := range s.exchanges {
-		if v := d.DecideRequest(x.request); !v.Passes() {
+		if v := d.With(x.once).DecideRequest(x.request); !v.Passes() {
 			x.record(v)
 			x.cancel()
 		} else if x.escapesMiddleware(v) {

@@ -49,7 +49,7 @@ func (j *Journal) redactViolation(v *records.Violation) {
 // and the answer is bound to, stays whole. See TestApproverSeesWhatRecordsMask.
 func (j *Journal) redactApproval(a *records.Approval) {
 	whole := a.Shown
-	j.redact(&a.Shown, &a.Reason)
+	j.redact(&a.Shown, &a.Reason, &a.Comment)
 	a.Action = j.secrets.RedactJSON(a.Action)
 	a.Policies = j.secrets.RedactAll(a.Policies)
 	if a.Shown != whole {

@@ -33,6 +33,7 @@ func Serve(ctx context.Context, spec launcher.Spec, stdio Stdio) error {
 	if err != nil {
 		return err
 	}
+	defer tools.spec.Grants.Close()
 	defer tools.session.close()
 	c := newClient(stdio, hangUp)
 	c.maxCalls = descriptors.Plan(maxCalls, 0)

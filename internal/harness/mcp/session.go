@@ -35,6 +35,7 @@ func newSession(spec launcher.Spec, log func(string)) *session {
 		Hosts:        spec.Hosts,
 		Records:      spec.Records,
 		Reload:       spec.Reload,
+		Grants:       spec.Grants,
 		CgroupParent: spec.CgroupParent,
 		FixedWorkdir: spec.FixedWorkdir,
 		NoFallback:   spec.NoFallback,

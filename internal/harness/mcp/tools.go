@@ -78,12 +78,16 @@ func newToolbox(spec launcher.Spec, log func(string)) (*toolbox, error) {
 		added = append(added, shellTool(&policy, t.plainShell))
 	}
 	added = append(added, historyTools()...)
+	if policy.OnViolation == policies.Ask {
+		added = append(added, planTool())
+	}
 	policy.Tools = slices.Concat(policy.Tools, notIn(&policy, added))
 
 	spec.Policy = &policy
 	spec.Dedicated = false
 	spec.Stdin = nil
 	spec.Session = "mcp-" + strings.ToLower(rand.Text()[:12])
+	spec.Grants = launcher.NewGrants() // the client is one session, whichever sandbox a call has
 	t.spec = spec
 	t.filePolicy = forFileTools(policy, self)
 	t.session = newSession(spec, log)
@@ -171,6 +175,8 @@ func (t *toolbox) dispatch(ctx context.Context, c toolCall) outcome {
 		return t.callNamedTool(ctx, c)
 	case isFileTool(tool):
 		return t.callFileTool(ctx, tool, c)
+	case tool.Name == planName:
+		return t.callPlanTool(ctx, tool, c)
 	case tool.Name != shellName:
 		return t.callHistoryTool(ctx, tool, c)
 	}

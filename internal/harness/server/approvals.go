@@ -7,7 +7,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
 	"github.com/sandboxd/sandboxd/internal/tools/approvals"
-	"github.com/sandboxd/sandboxd/policies"
+	"github.com/sandboxd/sandboxd/launcher"
 )
 
 func listApprovals(w http.ResponseWriter, _ *http.Request) error {
@@ -18,13 +18,8 @@ func listApprovals(w http.ResponseWriter, _ *http.Request) error {
 	return answer(w, http.StatusOK, map[string][]*approvals.Entry{"approvals": approvals.List(state)})
 }
 
-type decisionRequest struct {
-	Decision string `json:"decision"`
-	Remember string `json:"remember"`
-}
-
 func decideApproval(w http.ResponseWriter, r *http.Request) error {
-	request, err := decode[decisionRequest](w, r)
+	request, err := decode[approvals.Decision](w, r)
 	if err != nil {
 		return err
 	}
@@ -34,35 +29,47 @@ func decideApproval(w http.ResponseWriter, r *http.Request) error {
 	}
 	entry, err := approvals.Find(state, r.PathValue("id"))
 	if err == nil {
-		err = request.apply(entry)
+		err = decide(request, entry)
 	}
 	switch {
 	case errors.Is(err, approvals.ErrUnknown):
 		return notFound.because("%v", err)
 	case errors.As(err, new(approvals.Refusal)):
 		return forbidden.because("%v", err)
+	case errors.As(err, new(approvals.Invalid)):
+		return badRequest.because("%v", err)
 	case err != nil:
 		return err
 	}
 	return answer(w, http.StatusOK, entry)
 }
 
-func (d decisionRequest) apply(entry *approvals.Entry) (err error) {
+func decide(d approvals.Decision, entry *approvals.Entry) error {
 	switch {
-	case d.Decision == "deny" && d.Remember == "":
-		return entry.Deny()
 	case d.Decision != "approve":
-		return badRequest.because(`decision must be "approve" or "deny", and only an approval can be remembered`)
-	case entry.Role != "":
-		// The answer would bear our groups, which the client need not have.
+	case d.ChangesPolicy():
+		return forbidden.because("a client cannot change a policy; approve it for good in the console, or with sandboxd approvals approve")
+	case entry.Role != "" || entry.OtherApprover:
+		// The answer would bear our user and groups, which the client need not have.
 		return forbidden.because("only %s can approve this, with sandboxd approvals approve", entry.Approver())
 	}
-	var period time.Duration
-	if d.Remember != "" {
-		period, err = policies.ParseDuration(d.Remember)
-		if err != nil {
-			return badRequest.because("remember: %.200v", err)
-		}
+	return d.Apply(entry)
+}
+
+// propose answers once a person has, or the wait is over.
+func propose(w http.ResponseWriter, r *http.Request, joined *session) error {
+	needs, err := decode[launcher.Needs](w, r)
+	if err != nil {
+		return err
 	}
-	return entry.Approve(period)
+	// The request has been read, and its context would end at the deadline for that.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	granted, err := joined.sandbox.Propose(r.Context(), needs, launcher.Command{})
+	switch {
+	case errors.As(err, new(launcher.NeedsError)):
+		return badRequest.because("%v", err)
+	case err != nil:
+		return err
+	}
+	return answer(w, http.StatusOK, granted)
 }

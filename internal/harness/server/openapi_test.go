@@ -44,10 +44,11 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 	sameSet(t, "codes", schemas["Error"].Properties["code"].Enum, slices.Collect(maps.Keys(statuses())))
 	for name, fields := range map[string][]string{
 		"RunRequest": fieldsOf[runRequest](), "CallRequest": fieldsOf[callRequest](), "CheckRequest": fieldsOf[checkRequest](),
-		"DecisionRequest": fieldsOf[decisionRequest](), "Result": resultFields(t), "Answer": fieldsOf[launcher.Answer](),
+		"DecisionRequest": fieldsOf[approvals.Decision](), "Result": resultFields(t), "Answer": fieldsOf[launcher.Answer](),
 		"Approval": fieldsOf[approvals.Entry](), "Health": fieldsOf[poolState](), "Error": fieldsOf[refusal](),
 		"SessionRequest": fieldsOf[sessionRequest](), "Session": fieldsOf[sessionState](), "Command": fieldsOf[commandState](),
 		"Output": fieldsOf[outputPart](), "InputRequest": fieldsOf[inputRequest](), "TerminalSize": fieldsOf[terminalSize](),
+		"PlanRequest": fieldsOf[launcher.Needs](), "Granted": fieldsOf[launcher.Granted](),
 		"SignalRequest": fieldsOf[signalRequest](), "FileWritten": fieldsOf[fileWritten](),
 		"Change": fieldsOf[records.Change](), "Changes": fieldsOf[launcher.Changes](), "UndoRequest": fieldsOf[undoRequest](),
 		"Undone": fieldsOf[launcher.Undone](), "Conflict": fieldsOf[launcher.Conflict](),

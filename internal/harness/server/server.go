@@ -149,6 +149,7 @@ func (s *Server) routes() []route {
 		{http.MethodDelete, "/v1/sessions/{id}", s.stopSession},
 		{http.MethodGet, "/v1/sessions/{id}/files", s.inSession(s.readFile)},
 		{http.MethodPut, "/v1/sessions/{id}/files", s.inSession(s.writeFile)},
+		{http.MethodPost, "/v1/sessions/{id}/plans", s.inSession(propose)},
 		{http.MethodGet, "/v1/sessions/{id}/runs", s.inSession(listCommands)},
 		{http.MethodGet, "/v1/sessions/{id}/runs/{run}", s.onCommand(showCommand)},
 		{http.MethodDelete, "/v1/sessions/{id}/runs/{run}", s.onCommand(killCommand)},

@@ -125,7 +125,7 @@ func (s *Server) checkSamePolicy(joined *session, name string) error {
 	}
 	keys := joined.sections.differences(given)
 	switch {
-	case keys == "":
+	case keys == "", name == joined.policyName && joined.sandbox.AmendedItsPolicy():
 		return nil
 	case name == joined.policyName:
 		return conflict.because("the policy %q has changed since the session started, in %s; leave policy out, or start a new session", name, keys)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/launcher"
+	"github.com/sandboxd/sandboxd/policies"
 )
 
 // State says whether a session can be used.
@@ -90,6 +91,15 @@ func Stop(name string) error {
 		return withRegistry(name, func(r registry) error { return r.forget(name) })
 	}
 	return err
+}
+
+// Grant widens a session for a period, or until it ends if that is 0.
+func Grant(name string, source policies.Source, period time.Duration) (*launcher.Granted, error) {
+	reply, err := ask(name, &request{Operation: opGrant, Grant: &source, Period: period}, &client{})
+	if err != nil {
+		return nil, err
+	}
+	return reply.Granted, nil
 }
 
 // act returns the command's description once a request about it is carried out.

@@ -14,6 +14,9 @@ func (s *supervisor) carryOut(c *call) (*answer, error) {
 		return s.run(c)
 	case opShow:
 		return &answer{Session: s.describe()}, nil
+	case opGrant:
+		granted, err := s.sandbox.Grant(*c.Grant, c.Period)
+		return &answer{Granted: granted}, err
 	}
 	p := s.sandbox.Process(string(c.RunID))
 	if p == nil {

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,11 @@ import (
 const refusalPatience = 20 * time.Millisecond
 
 func (s *supervisor) checkJoining(asked *wireSettings) error {
+	// What an approval for good has added to the files is in force here already.
+	if asked.Loaded != nil && slices.Equal(asked.Loaded.Files, s.settings.Loaded.Files) && s.sandbox.AmendedItsPolicy() {
+		asked = new(*asked)
+		asked.Loaded = nil
+	}
 	differences := s.settings.differences(asked)
 	if len(differences) == 0 {
 		return nil
@@ -116,7 +122,7 @@ func failsToStart(p *launcher.Process) bool {
 }
 
 func (s *supervisor) describeBackground(p *launcher.Process) *Background {
-	return &Background{RunID: p.RunID(), Session: s.name, Warnings: s.unheard.takeWarnings()}
+	return &Background{RunID: p.RunID(), Session: s.name, Warnings: s.unheard.takeWarnings(s.sandbox.AmendedItsPolicy())}
 }
 
 // resultFor waits for a command's result, and adds what no caller has heard yet.
@@ -134,7 +140,7 @@ func (s *supervisor) resultFor(c *call, p *launcher.Process) *launcher.Result {
 		s.markHeard(result.Violations)
 	}
 	result.BackgroundViolations = append(s.unheard.takeViolations(), result.BackgroundViolations...)
-	result.Warnings = append(s.unheard.takeWarnings(), result.Warnings...)
+	result.Warnings = append(s.unheard.takeWarnings(s.sandbox.AmendedItsPolicy()), result.Warnings...)
 	return &result
 }
 

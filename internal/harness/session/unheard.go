@@ -54,12 +54,12 @@ func (u *unheard) watchPolicy(files []string) {
 	u.policyVersions = paths.Versions(u.policyFiles)
 }
 
-// takeWarnings tells of each change to the policy's files once.
-func (u *unheard) takeWarnings() []string {
+// takeWarnings tells of each change to the policy's files once, unless the session made it.
+func (u *unheard) takeWarnings(isOwnChange bool) []string {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	now := paths.Versions(u.policyFiles)
-	if slices.Equal(now, u.policyVersions) {
+	if isOwnChange || slices.Equal(now, u.policyVersions) {
 		return []string{}
 	}
 	u.policyVersions = now

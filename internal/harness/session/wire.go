@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/launcher"
+	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
 
@@ -55,6 +56,7 @@ const (
 	opResize     operation = "resize"
 	opAttach     operation = "attach"
 	opWait       operation = "wait"
+	opGrant      operation = "grant"
 )
 
 type request struct {
@@ -69,6 +71,8 @@ type request struct {
 	Follow   bool
 	Signal   unix.Signal
 	Terminal *launcher.TerminalSize
+	Grant    *policies.Source `json:",omitempty"`
+	Period   time.Duration    `json:",omitempty"`
 
 	// These say which descriptors came with the request, in this order.
 	HasStdin, HasRecords bool
@@ -113,10 +117,11 @@ type answer struct {
 	Error   string
 	Unknown bool
 
-	Result     *launcher.Result `json:",omitempty"`
-	Background *Background      `json:",omitempty"`
-	Session    *Info            `json:",omitempty"`
-	Command    *launcher.Info   `json:",omitempty"`
+	Result     *launcher.Result  `json:",omitempty"`
+	Background *Background       `json:",omitempty"`
+	Session    *Info             `json:",omitempty"`
+	Command    *launcher.Info    `json:",omitempty"`
+	Granted    *launcher.Granted `json:",omitempty"`
 }
 
 // exact is a string that keeps, in JSON, the bytes that are not UTF-8.

@@ -132,8 +132,12 @@ func (b *Broker) startAnswering(variant syscalls.Variant) {
 	})
 }
 
-// Reload puts new network rules in force, for the open connections too.
-func (b *Broker) Reload(rules *netrules.Rules) { b.sockets.Reload(rules) }
+// Reload puts new rules in force, for the open connections too. Once it returns, no call
+// that was judged by the old ones is still being answered.
+func (b *Broker) Reload(network *netrules.Rules, files *fsrules.Rules) {
+	b.sockets.Reload(network)
+	b.BetweenCalls(func() { b.files.Rules = files })
+}
 
 // Close closes the commands that are still attached, and stops the broker. All
 // their trees must have ended.

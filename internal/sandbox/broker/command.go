@@ -16,6 +16,7 @@ import (
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/proc"
 	"github.com/sandboxd/sandboxd/internal/history"
+	"github.com/sandboxd/sandboxd/internal/tools/asking"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
 )
 
@@ -45,7 +46,8 @@ type Command struct {
 	OwnStreams bool
 	// SharesTerminal is set where the tool can reach a terminal that is not its own.
 	SharesTerminal bool
-	Gate           *gate.Gate // nil without a tool policy
+	Gate           *gate.Gate    // nil without a tool policy
+	Asker          *asking.Asker // nil unless on_violation is ask
 
 	Events  events.Sink       // takes all that its processes cause
 	History *history.Recorder // is told of each change to a file, before it is made
@@ -74,7 +76,7 @@ func (b *Broker) Attach(c Command) *Attached {
 	command := &trap.Command{
 		Sandbox: b.sandbox, Listener: trap.Listener(c.Listener), Tree: c.Tree, First: c.First,
 		Path: c.Path, Argv: c.Argv, Env: c.Env, Strings: c.Strings,
-		Gate: c.Gate, Events: c.Events, Context: ctx,
+		Gate: c.Gate, Asker: c.Asker, Events: c.Events, Context: ctx,
 	}
 	a := &Attached{
 		broker: b, command: command, cancel: cancel,
@@ -113,6 +115,7 @@ func (a *Attached) Close() { a.closing.Do(a.close) }
 
 func (a *Attached) close() {
 	a.Halt()
+	a.command.Asker.Close()
 	flushing, stop := context.WithTimeout(context.Background(), flushPatience)
 	defer stop()
 	a.Drain(flushing)

@@ -30,7 +30,7 @@ func (a *Attached) answer(c *syscalls.Call) *syscalls.Call {
 	if a.detached {
 		return nil
 	}
-	r := a.dispatch(c, rule)
+	r := a.dispatchOrAsk(c, rule, approved{})
 	if !r.IsAnswered() {
 		c.Finish(r)
 	}

@@ -51,22 +51,34 @@ func Find(state, id string) (*Entry, error) {
 	return nil, Refusal("more than one user has a request with that id, so one is a forgery")
 }
 
-// Approve allows the action once or, with a duration, until that has passed.
-func (e *Entry) Approve(remember time.Duration) error {
-	a := answer{Allow: true}
+// Approve allows the action once, or for a scope. A period ends that scope early; without
+// one, it has the approval remembered.
+func (e *Entry) Approve(scope Scope, period time.Duration) error {
+	if e.LastsMS > 0 && period == 0 {
+		scope = cmp.Or(scope, ForSession)
+		period = time.Duration(e.LastsMS) * time.Millisecond
+	}
+	a := answer{Allow: true, For: scope}
 	switch {
 	case e.State != Pending:
 		return Refusal(fmt.Sprintf("the request is already %s", e.State))
-	case remember > MaxRemember:
+	case period > MaxRemember:
 		return Refusal("an approval can be remembered for at most 30 days")
-	case remember > 0:
-		a.Until = time.Now().UTC().Add(remember)
+	case scope == ForGood && e.PolicyFile == "":
+		return Refusal("only a refused host or path can be allowed for good, and only if its run has a policy file that it can write")
+	case period > 0:
+		a.Until = time.Now().UTC().Add(period)
 	}
 	return e.answer(a, e.mayApprove)
 }
 
-// Deny refuses a pending request, or revokes an approval.
-func (e *Entry) Deny() error { return e.answer(answer{}, e.mayDeny) }
+// Deny refuses a pending request, or revokes an approval. The agent is told any comment.
+func (e *Entry) Deny(comment string) error {
+	if len(comment) > maxCommentBytes {
+		return Invalid(fmt.Sprintf("a reason can have at most %d bytes", maxCommentBytes))
+	}
+	return e.answer(answer{Comment: strings.TrimSpace(comment)}, e.mayDeny)
+}
 
 // CallerMayApprove reports whether this process has the identity to.
 func (e *Entry) CallerMayApprove() bool {
@@ -104,15 +116,7 @@ func (e *Entry) answer(a answer, may func(uid, gid uint32) bool) error {
 		return fmt.Errorf("store the answer: %w", err)
 	}
 	// Not read back: the run may already have used it up.
-	e.State = Denied
-	e.By = userName(uint32(os.Geteuid()))
-	e.Until = a.Until
-	if a.Allow {
-		e.State = Approved
-		if !a.Until.IsZero() {
-			e.State = Remembered
-		}
-	}
+	e.take(a, userName(uint32(os.Geteuid())))
 	return f.Close()
 }
 
@@ -132,8 +136,13 @@ func (e *Entry) findAnswers() (int, error) {
 
 // Approver says who can approve the request.
 func (e *Entry) Approver() string {
-	if e.Role != "" {
+	switch {
+	case e.Role != "" && e.OtherApprover:
+		return "a member of the group " + e.Role + " other than " + e.User
+	case e.Role != "":
 		return "a member of the group " + e.Role
+	case e.OtherApprover:
+		return "root, as someone other than " + e.User
 	}
 	return e.User
 }
@@ -144,8 +153,9 @@ func (e *Entry) Show() string {
 	var out strings.Builder
 	for _, field := range [...][2]string{
 		{"Request", e.ID}, {"Action", e.Summary}, {"Agent", fmt.Sprintf("%s, run by %s", cmp.Or(e.Agent, "unnamed"), e.User)},
-		{"Workdir", e.Workdir}, {"Task", e.Task}, {"Rule", strings.Join(e.Policies, ", ")}, {"Reason", e.Reason},
-		{"Approver", e.Approver()}, {"Expires", e.Expires.Local().Format(time.DateTime)},
+		{"Workdir", e.Workdir}, {"Session", e.Session}, {"Command", e.Command}, {"Task", e.Task},
+		{"Rule", strings.Join(e.Policies, ", ")}, {"Reason", e.Reason},
+		{"Approver", e.Approver()}, {"For good", e.PolicyFile}, {"Expires", e.Expires.Local().Format(time.DateTime)},
 	} {
 		if field[1] != "" {
 			fmt.Fprintf(&out, "%-9s %s\n", field[0], records.Printable(field[1]))

@@ -1,8 +1,8 @@
 package approvals
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -30,7 +30,7 @@ type Ticket struct {
 func Ask(state string, r Request, wait time.Duration) (*Ticket, error) {
 	dir := state + "/" + dirName
 	r.V = 1
-	r.ID = strings.ToLower(rand.Text()[:10])
+	r.ID = cmp.Or(r.ID, NewID())
 	r.Created = time.Now().UTC()
 	r.Expires = r.Created.Add(wait)
 	data, err := json.Marshal(r)
@@ -43,7 +43,8 @@ func Ask(state string, r Request, wait time.Duration) (*Ticket, error) {
 	}
 	kept := 0
 	for _, e := range readEntries(dir) {
-		if e.State == Remembered && e.sameAction(r) {
+		lasts := e.State == Remembered || e.State == Granted && e.Holder == r.Holder && e.Grant == ""
+		if lasts && e.sameAction(r) {
 			return &Ticket{Entry: e}, nil
 		}
 		switch t := claim(e); {
@@ -51,7 +52,7 @@ func Ask(state string, r Request, wait time.Duration) (*Ticket, error) {
 			kept++
 		case e.State == Denied || e.State == Expired:
 			_ = t.Close() // the next look tries again
-		case e.sameAction(r):
+		case e.sameAction(r) && e.Session == r.Session && e.PolicyFile == r.PolicyFile:
 			return t, nil
 		default:
 			kept++
@@ -131,11 +132,23 @@ func (t *Ticket) Wait(ctx context.Context) {
 	}
 }
 
-// Close uses the request up, unless it is remembered. Act on an approval only
+// Owned reports whether the request is this ticket's own, and not an earlier one that covers it.
+func (t *Ticket) Owned() bool { return t.lock != nil }
+
+// Answers changes whenever an answer to any of the user's requests comes or goes.
+func (t *Ticket) Answers() string { return "/" + strings.Join(t.allAnswers(), "/") }
+
+// StillHolds reports whether a lasting approval has neither expired nor been revoked.
+func (t *Ticket) StillHolds() bool {
+	t.refresh()
+	return t.State == Granted || t.State == Remembered
+}
+
+// Close uses the request up, unless it is remembered or another ticket's. Act on an approval only
 // if this succeeds, or a crash could leave it to be used again.
 func (t *Ticket) Close() error {
 	defer t.unlock()
-	if t.State == Remembered {
+	if t.State == Remembered || !t.Owned() {
 		return nil
 	}
 	if err := t.remove(); err != nil && (t.State == Approved || !errors.Is(err, fs.ErrNotExist)) {

@@ -8,6 +8,7 @@
 package approvals
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -55,12 +56,44 @@ type Request struct {
 	Role         string          `json:"role,omitempty"`
 	Created      time.Time       `json:"created"`
 	Expires      time.Time       `json:"expires"`
+
+	// OtherApprover means that whoever started the run cannot approve it.
+	OtherApprover bool `json:"other_approver,omitempty"`
+
+	Session string `json:"session,omitempty"`
+	RunID   string `json:"run_id,omitempty"`
+	Command string `json:"command,omitempty"` // the run's own
+	// Holder tells the session from any other of the same name.
+	Holder string `json:"holder,omitempty"`
+
+	// Grant is what an approval adds to the policy, as a policy file.
+	Grant string `json:"grant,omitempty"`
+	// PolicyFile is where an approval for good would put that.
+	PolicyFile string `json:"policy_file,omitempty"`
+	// LastsMS is set for a plan, whose approval is for the session and this long.
+	LastsMS int64 `json:"lasts_ms,omitempty"`
+}
+
+// NewID returns an id for a request.
+func NewID() string { return strings.ToLower(rand.Text()[:10]) }
+
+// About returns r, which says who asks, with what another request asks for.
+func (r Request) About(what Request) Request {
+	what.Agent = r.Agent
+	what.Workdir = r.Workdir
+	what.PolicySHA256 = r.PolicySHA256
+	what.Task = r.Task
+	what.Session = r.Session
+	what.RunID = r.RunID
+	what.Command = r.Command
+	return what
 }
 
 // sameAction reports whether an approval of one is an approval of the other.
 func (r Request) sameAction(other Request) bool {
 	return string(r.Action) == string(other.Action) && r.Summary == other.Summary && r.Detail == other.Detail &&
-		r.PolicySHA256 == other.PolicySHA256 && r.Workdir == other.Workdir && r.Role == other.Role
+		r.PolicySHA256 == other.PolicySHA256 && r.Workdir == other.Workdir && r.Role == other.Role &&
+		r.OtherApprover == other.OtherApprover && r.Grant == other.Grant
 }
 
 // State is how far a request has got.
@@ -71,6 +104,7 @@ const (
 	Pending    State = "pending"
 	Approved   State = "approved" // for one use
 	Remembered State = "remembered"
+	Granted    State = "granted" // to one session, which holds its lock
 	Denied     State = "denied"
 	Expired    State = "expired"
 )
@@ -78,10 +112,12 @@ const (
 // Entry is a stored request, with its answer.
 type Entry struct {
 	Request
-	User  string    `json:"user"` // who started the run
-	State State     `json:"state"`
-	By    string    `json:"by,omitempty"`
-	Until time.Time `json:"until,omitzero"` // when a remembered approval ends
+	User    string    `json:"user"` // who started the run
+	State   State     `json:"state"`
+	By      string    `json:"by,omitempty"`
+	Until   time.Time `json:"until,omitzero"` // when a remembered or granted approval ends
+	For     Scope     `json:"for,omitempty"`
+	Comment string    `json:"comment,omitempty"` // why it was denied
 
 	dir    string
 	owner  uint32
@@ -93,6 +129,26 @@ type answer struct {
 	Request string    `json:"request_sha256"`
 	Allow   bool      `json:"allow"`
 	Until   time.Time `json:"until,omitzero"`
+	For     Scope     `json:"for,omitempty"`
+	Comment string    `json:"comment,omitempty"`
+}
+
+// take makes the entry show an answer.
+func (e *Entry) take(a answer, by string) {
+	e.By = by
+	e.Until = a.Until
+	e.For = a.For
+	e.Comment = a.Comment
+	switch {
+	case !a.Allow:
+		e.State = Denied
+	case a.For != "":
+		e.State = Granted
+	case !a.Until.IsZero():
+		e.State = Remembered
+	default:
+		e.State = Approved
+	}
 }
 
 // readOwned returns a regular file's contents and owner. Others can write to
@@ -127,6 +183,14 @@ func readEntry(dir, id string) (*Entry, error) {
 	e.User = userName(stat.Uid)
 	e.digest = hex.EncodeToString(sum[:])
 	e.refresh()
+	// It may have been used up since we read it, and its answers have then gone too.
+	if _, err := os.Lstat(e.path()); err != nil {
+		return nil, err
+	}
+	// Its session has ended without clearing up.
+	if e.State == Granted && !e.isHeld() {
+		e.State = Expired
+	}
 	return e, nil
 }
 
@@ -140,59 +204,75 @@ func readEntries(dir string) (all []*Entry) {
 	return all
 }
 
-func (e *Entry) answerFiles() (names []string) {
+// allAnswers names those to every request of the same user, in order.
+func (e *Entry) allAnswers() []string {
 	dir, err := os.Open(e.dir + "/" + answersDir)
 	if err != nil {
 		return nil
 	}
 	defer dir.Close()
 	// Of a part of them, none can count: a denial may be among the rest.
-	entries, _ := dir.Readdirnames(maxAnswers + 1)
-	if len(entries) > maxAnswers {
+	names, _ := dir.Readdirnames(maxAnswers + 1)
+	if len(names) > maxAnswers {
 		return nil
-	}
-	for _, name := range entries {
-		if strings.HasPrefix(name, e.ID+".") {
-			names = append(names, dir.Name()+"/"+name)
-		}
 	}
 	slices.Sort(names)
 	return names
 }
 
+func (e *Entry) answerFiles() (files []string) {
+	for _, name := range e.allAnswers() {
+		if strings.HasPrefix(name, e.ID+".") {
+			files = append(files, e.dir+"/"+answersDir+"/"+name)
+		}
+	}
+	return files
+}
+
 // refresh works out the state from the answers. A denial outweighs an approval,
 // which is also how one is revoked.
 func (e *Entry) refresh() {
+	e.take(answer{}, "")
 	e.State = Pending
-	e.By = ""
-	e.Until = time.Time{}
 	for _, name := range e.answerFiles() {
 		var a answer
 		data, stat, err := readOwned(name, maxAnswerBytes)
 		switch {
 		case err != nil || json.Unmarshal(data, &a) != nil || a.Request != e.digest:
 		case !a.Allow && e.mayDeny(stat.Uid, stat.Gid):
-			e.State = Denied
-			e.By = userName(stat.Uid)
-			e.Until = time.Time{}
+			e.take(answer{Comment: a.Comment}, userName(stat.Uid))
 			return
 		case a.Allow && e.State == Pending && e.mayApprove(stat.Uid, stat.Gid) && a.Until.Before(e.Expires.Add(MaxRemember)):
-			e.State = Approved
-			e.By = userName(stat.Uid)
-			e.Until = a.Until
-			if !a.Until.IsZero() {
-				e.State = Remembered
-			}
+			e.take(a, userName(stat.Uid))
 		}
 	}
-	if e.State == Remembered && time.Now().After(e.Until) || e.State != Remembered && time.Now().After(e.Expires) {
+	end := e.Expires
+	if e.State == Remembered || e.State == Granted {
+		end = e.Until
+	}
+	if !end.IsZero() && time.Now().After(end) {
 		e.State = Expired
 	}
+}
+
+// isHeld reports whether a run has the request's lock.
+func (e *Entry) isHeld() bool {
+	f, err := os.Open(e.path())
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	err = syscall.Flock(int(f.Fd()), syscall.LOCK_SH|syscall.LOCK_NB)
+	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN) // a concurrent fork may hold a copy
+	return err != nil
 }
 
 // mayApprove takes the owner and group of an answer's file. Only a member can
 // give a file to a group.
 func (e *Entry) mayApprove(uid, gid uint32) bool {
+	if e.OtherApprover && uid == e.owner {
+		return false
+	}
 	if e.Role == "" {
 		return uid == e.owner || uid == 0
 	}

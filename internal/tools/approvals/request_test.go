@@ -17,7 +17,7 @@ func TestNoAnswerCountsAmongTooMany(t *testing.T) {
 	ticket, err := Ask(t.TempDir(), Request{Action: []byte("{}")}, time.Hour)
 	must(err)
 	defer ticket.unlock()
-	must(ticket.Approve(0))
+	must(ticket.Approve("", 0))
 	for i := 1; i <= maxAnswers; i++ {
 		if i == maxAnswers {
 			if ticket.refresh(); ticket.State != Approved {

@@ -42,11 +42,11 @@ func (e Entry) Prompt(ctx context.Context) {
 	case ctx.Err() != nil:
 		_, err = fmt.Fprintln(tty)
 	case err == nil && (word == "y" || word == "yes"):
-		err = e.Approve(0)
+		err = e.Approve("", 0)
 	case err == nil && (word == "r" || word == "remember"):
-		err = e.Approve(rememberFromTerminal)
+		err = e.Approve("", rememberFromTerminal)
 	default:
-		err = e.Deny()
+		err = e.Deny("")
 	}
 	if err != nil {
 		fmt.Fprintln(tty, "sandboxd:", err)

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -34,12 +36,16 @@ type refusedProgram struct {
 
 // approve asks each role in turn.
 func (g *Gate) approve(ctx context.Context, a Attempt, v toolrules.Verdict) toolrules.Verdict {
+	if by := g.plannedBy(a, v); by != "" {
+		return toolrules.Verdict{Decision: records.Allow, Policies: v.Policies, Reason: "Approved by " + by + ", as part of a plan."}
+	}
 	defer g.waiting.Add(-1)
 	full := g.waiting.Add(1) > maxWaiting
 	action, _ := json.Marshal(a.Action) // its arguments have been parsed once
 	s := g.setting()
 	request := approvals.Request{Agent: s.Agent, Workdir: cmp.Or(a.Dir, s.Workdir), Task: g.Hide(s.Task), PolicySHA256: *g.digest.Load(), Policies: v.Policies, Reason: v.Reason,
-		Action: json.RawMessage(g.Hide(string(action))), Summary: g.Hide(summary(a.Action)), Detail: g.Hide(a.Detail())}
+		Action: json.RawMessage(g.Hide(string(action))), Summary: g.Hide(summary(a.Action)), Detail: g.Hide(a.Detail()),
+		OtherApprover: v.OtherApprover, Session: g.Session, RunID: g.RunID, Holder: g.Grants.ID}
 	// JSON would store all bytes that are not UTF-8 alike, and one approval would cover them all.
 	for _, text := range []*string{&request.Summary, &request.Workdir, &request.Detail} {
 		if !utf8.ValidString(*text) {
@@ -57,17 +63,11 @@ func (g *Gate) approve(ctx context.Context, a Attempt, v toolrules.Verdict) tool
 		if !full {
 			entry, err = g.await(ctx, request, cmp.Or(v.Wait, g.policy.Approvals.Patience()), a.Prompt)
 		}
-		var outcome string
-		switch {
-		case err != nil:
-			outcome = fmt.Sprintf("Approval could not be asked for: %v.", err)
-		case entry.State == approvals.Denied:
-			outcome = fmt.Sprintf("%s denied it.", entry.By)
-		case entry.State == approvals.Expired:
-			outcome = "Nobody approved it in time."
-		case entry.State == approvals.Pending:
-			outcome = "It was given up before anyone answered."
-		default:
+		outcome := approvals.CouldNotAsk(err)
+		if err == nil {
+			outcome = entry.WhyNot()
+		}
+		if outcome == "" {
 			approvers = append(approvers, entry.By)
 			continue
 		}
@@ -81,12 +81,15 @@ func (g *Gate) approve(ctx context.Context, a Attempt, v toolrules.Verdict) tool
 }
 
 func (g *Gate) await(ctx context.Context, request approvals.Request, wait time.Duration, prompt bool) (*approvals.Entry, error) {
+	if request.OtherApprover && request.Role == "" && os.Getuid() == 0 {
+		return nil, errors.New("it needs an approver other than root, and the rule names no role")
+	}
 	ticket, err := approvals.Ask(g.State, request, wait)
 	if err != nil {
 		return nil, err
 	}
 	if ticket.State == approvals.Pending {
-		g.Events(events.Approval{Approval: record(ticket.Entry, records.Pending)})
+		g.Events(events.Approval{Approval: ticket.Record(), IsNew: true, Summary: request.Summary})
 		asking, stop := context.WithCancel(ctx)
 		var terminal sync.WaitGroup
 		if shown := *ticket.Entry; prompt {
@@ -96,23 +99,27 @@ func (g *Gate) await(ctx context.Context, request approvals.Request, wait time.D
 		stop()
 		terminal.Wait()
 	}
-	outcome := records.Outcome(ticket.State)
-	if ticket.State == approvals.Pending {
-		outcome = records.Withdrawn
+	outcome := *ticket.Entry // a copy, as Grants goes on reading the ticket
+	if ticket.State == approvals.Granted && ticket.Owned() {
+		err = g.Grants.Hold(ticket, nil)
+	} else {
+		err = ticket.Close()
 	}
-	if err := ticket.Close(); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	g.Events(events.Approval{Approval: record(ticket.Entry, outcome)})
-	return ticket.Entry, nil
+	g.Events(events.Approval{Approval: outcome.FinalRecord()})
+	return &outcome, nil
 }
 
-func record(e *approvals.Entry, outcome records.Outcome) records.Approval {
-	r := records.Approval{ID: e.ID, Outcome: outcome, By: e.By, Role: e.Role, Action: e.Action, Shown: e.Show(), Policies: e.Policies, Reason: e.Reason, Expires: e.Expires}
-	if !e.Until.IsZero() {
-		r.Expires = e.Until
+// plannedBy returns who approved a plan that names the command, or "". Whoever started the
+// run can approve a plan, so it stands in for no role, no other approver and no review.
+func (g *Gate) plannedBy(a Attempt, v toolrules.Verdict) string {
+	isCommand := a.Server == "" && len(a.Argv) > 0
+	if !isCommand || v.OtherApprover || !slices.Equal(v.Roles, []string{""}) || a.Detail() != "" {
+		return ""
 	}
-	return r
+	return g.Grants.Approver(cmp.Or(a.Binary, a.Argv[0]), a.Argv)
 }
 
 // summary spells an action out in full, on one line.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/events"
+	"github.com/sandboxd/sandboxd/internal/tools/asking"
 	"github.com/sandboxd/sandboxd/internal/tools/toolargs"
 	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
 	"github.com/sandboxd/sandboxd/policies"
@@ -46,6 +47,9 @@ type Recorder struct {
 	State  string              // the directory that keeps approvals
 	Hide   func(string) string // masks secrets
 	Events events.Sink
+	// Grants keeps the approvals that are given for the session.
+	Grants         *asking.Grants
+	Session, RunID string
 }
 
 // New compiles a policy's tool rules.

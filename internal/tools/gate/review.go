@@ -52,6 +52,7 @@ func (r *reviews) add(a Attempt, v toolrules.Verdict) {
 		*all = toolrules.Verdict{Decision: records.RequiresApproval, Reason: v.Reason, Wait: v.Wait}
 	}
 	all.Roles = appendNew(all.Roles, v.Reviewers)
+	all.OtherApprover = all.OtherApprover || v.OtherApprover
 	all.Policies = appendNew(all.Policies, v.Policies)
 }
 

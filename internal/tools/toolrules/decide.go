@@ -22,6 +22,8 @@ type Verdict struct {
 	// Reviewers are roles too. Each must approve what the action changes in a dry run.
 	Reviewers []string
 	Wait      time.Duration // zero unless a rule says
+	// OtherApprover means that whoever started the run counts for none of the roles.
+	OtherApprover bool
 }
 
 // Decide judges an action.
@@ -93,6 +95,7 @@ func verdict(decision records.Decision, by []*rule, format, what string) Verdict
 		if each.approval && !each.ofChanges && !slices.Contains(v.Roles, each.role) {
 			v.Roles = append(v.Roles, each.role)
 		}
+		v.OtherApprover = v.OtherApprover || each.byOther
 		if each.wait > 0 && (v.Wait == 0 || each.wait < v.Wait) {
 			v.Wait = each.wait
 		}

@@ -23,6 +23,7 @@ type Outline struct {
 	Wait     time.Duration
 	// OfChanges means that the approval comes after a dry run, and not before the action.
 	OfChanges bool
+	ByOther   bool // than whoever started the run
 	// ReadsAgent is set if the principal's name can change the outcome.
 	ReadsAgent bool
 }
@@ -38,7 +39,7 @@ func (r *Rules) Outlines() (all []Outline) {
 			Text:   strings.NewReplacer("(\n    ", "(", "\n    ", " ", "\n)", ")", "\n", " ").Replace(string((*cedarast.Policy)(&bare).MarshalCedar())),
 			Kinds:  slices.DeleteFunc(each.kinds(), func(k Kind) bool { return r.sets[k][each.id] == nil }),
 			Forbid: each.Effect() == cedar.Forbid, Approval: each.approval, Role: each.role, Wait: each.wait,
-			OfChanges: each.ofChanges, ReadsAgent: !anyAgent}
+			OfChanges: each.ofChanges, ByOther: each.byOther, ReadsAgent: !anyAgent}
 		each.inspect(func(n ast.IsNode) {
 			switch n := n.(type) {
 			case ast.NodeTypeVariable:

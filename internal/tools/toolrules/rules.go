@@ -39,6 +39,7 @@ type rule struct {
 	wait      time.Duration
 	// ofChanges means that the approval is of what the action changes in a dry run.
 	ofChanges bool
+	byOther   bool // than whoever started the run
 }
 
 func (r *rule) tree() *ast.Policy { return (*ast.Policy)(r.AST()) }
@@ -218,12 +219,17 @@ func (r *Rules) annotate(each *rule) (problems policies.Problems) {
 			if text != "changes" {
 				fail(fmt.Sprintf("@approval_of cannot be %.80q", text), `write "changes"`)
 			}
+		case "approval_by":
+			each.byOther = true
+			if text != "other" {
+				fail(fmt.Sprintf("@approval_by cannot be %.80q", text), `write "other"`)
+			}
 		default:
 			// A misspelt approval would leave a plain permit.
 			if lower := strings.ToLower(key); strings.Contains(lower, "approv") || len(key) < 32 && levenshtein.ComputeDistance(lower, "approval") <= 2 {
-				fail(fmt.Sprintf("unknown annotation @%.80s", key), "did you mean @approval, @approval_of or @approval_wait?")
+				fail(fmt.Sprintf("unknown annotation @%.80s", key), "did you mean @approval, @approval_by, @approval_of or @approval_wait?")
 			} else {
-				r.Warnings = append(r.Warnings, each.problem(fmt.Sprintf("@%.80s has no effect", key), "those that do are @id, @reason, @approval, @approval_of and @approval_wait"))
+				r.Warnings = append(r.Warnings, each.problem(fmt.Sprintf("@%.80s has no effect", key), "those that do are @id, @reason, @approval, @approval_by, @approval_of and @approval_wait"))
 			}
 		}
 	}
@@ -232,6 +238,8 @@ func (r *Rules) annotate(each *rule) (problems policies.Problems) {
 		fail("a forbid cannot be approved", "write permit")
 	case each.wait > 0 && !each.approval:
 		fail("@approval_wait needs @approval", "")
+	case each.byOther && !each.approval:
+		fail("@approval_by needs @approval", "")
 	case each.ofChanges && !each.approval:
 		fail("@approval_of needs @approval", "")
 	case each.ofChanges && slices.Equal(each.kinds(), []Kind{HTTP}):

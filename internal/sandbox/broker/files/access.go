@@ -101,12 +101,18 @@ func (cmd *Command) RefusedProbes() []events.Verdict {
 	return slices.Clone(cmd.probes.latest)
 }
 
-// reportOrKeep records a violation, or only keeps it if the call is a probe.
+// reportOrKeep records a violation. It only keeps that of a probe, and one that a person may be asked about.
 func (c *Call) reportOrKeep(v events.Verdict) {
-	if !c.isProbe {
+	switch {
+	case c.isProbe:
+		v.By = c.Caller().Process
+		c.command.probes.add(v)
+	case c.command.Asker != nil && !v.Lacks.Files.Empty() && v.Attempt.(events.File).Op != fsrules.Exec:
+		c.refusals = append(c.refusals, v)
+	default:
 		c.Report(v)
-		return
 	}
-	v.By = c.Caller().Process
-	c.command.probes.add(v)
 }
+
+// Refusals returns the violations that were kept for asking. The caller must ask or record.
+func (c *Call) Refusals() []events.Verdict { return c.refusals }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/fsrules"
+	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/history"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
 	"github.com/sandboxd/sandboxd/internal/sandbox/scratch"
@@ -16,7 +17,7 @@ import (
 
 // Config is what decides about a sandbox's files.
 type Config struct {
-	Rules  *fsrules.Rules
+	Rules  *fsrules.Rules // the broker's turn guards it
 	Ledger *scratch.Ledger
 	Tmp    *scratch.Tmp
 	// Authority is the certificate of the run's authority as PEM, if it has one.
@@ -112,6 +113,8 @@ type Call struct {
 
 	confinement confinement
 	isProbe     bool // the call only asks whether it could
+	// refusals have no record yet, as a person may be asked about them.
+	refusals []events.Verdict
 }
 
 // Handle prepares to answer one of the command's calls.

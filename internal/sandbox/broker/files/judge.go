@@ -142,3 +142,6 @@ func routine(op fsrules.Op, target string) bool {
 const probedPaths = "/sys/fs/cgroup /sys/fs/selinux /sys/kernel/mm /sys/devices/system /proc/sys/vm /proc/sys/crypto " +
 	"/proc/sys/kernel /proc/sys/net /proc/sys/fs /proc/cgroups /proc/filesystems /proc/cpuinfo /proc/meminfo /proc/stat /proc/version " +
 	"/proc/version_signature /run/systemd/userdb /run/systemd/container /var/lib/sss/mc"
+
+// MayWrite reports whether the rules in force let the tool write a resolved path.
+func (c *Call) MayWrite(path string) bool { return c.sandbox.Rules.Decide(fsrules.Write, path).Allowed }

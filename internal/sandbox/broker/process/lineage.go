@@ -167,7 +167,7 @@ func (c *Call) toolMayWrite(path string) bool {
 		cwd, _ := trap.ReadlinkAt(unix.AT_FDCWD, proc.Path(c.TID(), "cwd"))
 		path = cwd + "/" + path
 	}
-	return c.sandbox.Rules.Decide(fsrules.Write, fsrules.Resolve(path)).Allowed
+	return c.MayWrite(fsrules.Resolve(path))
 }
 
 // chain returns the caller's program and then those that it descends from.

@@ -9,7 +9,6 @@ import (
 	"github.com/sandboxd/sandboxd/internal/base/descriptors"
 	"github.com/sandboxd/sandboxd/internal/egress/relay"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
-	"github.com/sandboxd/sandboxd/netrules"
 )
 
 const (
@@ -40,8 +39,8 @@ func (c *Call) connectTCP(s *socket, asked address) trap.Reply {
 		}
 	}
 	who := c.Caller()
+	refused := route{sandbox: c.sandbox, command: c.command, port: to.Port(), caller: who}
 	var target string
-	var denial netrules.Decision
 	rules := c.sandbox.rules.Load()
 	hosts := n.names.Hosts(to.Addr())
 	if !to.Addr().IsLoopback() {
@@ -56,10 +55,11 @@ func (c *Call) connectTCP(s *socket, asked address) trap.Reply {
 		// on loopback any number of names lead to the same place.
 		if d.Allowed || target == "" || to.Addr().IsLoopback() {
 			target = hostPort(host, to.Port())
-			denial = d
+			refused.host = host
+			refused.decision = d
 		}
 		if d.Allowed {
-			return c.relay(s, asked, route{c.sandbox, c.command, host, to.Port(), d, who})
+			return c.relay(s, asked, route{sandbox: c.sandbox, command: c.command, host: host, port: to.Port(), decision: d, caller: who})
 		}
 	}
 	if n.names.IsResolver(to) {
@@ -72,7 +72,10 @@ func (c *Call) connectTCP(s *socket, asked address) trap.Reply {
 	case !foreign:
 		return trap.Result(unix.ECONNREFUSED) // nobody is there, as when a server is still starting
 	case c.StillWaits():
-		denyConnection(who, target, denial)
+		if r, isAsked := c.askToConnect(s, asked, refused); isAsked {
+			return r
+		}
+		denyConnection(who, target, refused.decision)
 	}
 	return trap.Result(unix.EACCES)
 }

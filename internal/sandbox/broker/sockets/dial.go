@@ -18,8 +18,10 @@ type dialing struct {
 	fd     int                // our copy of the tool's socket
 	ourEnd *descriptors.Lease // for the end that the tool is connected to
 
-	outcome  attempt
-	upstream *net.TCPConn // set before outcome ends
+	outcome attempt
+	// These are set before outcome ends.
+	approved route
+	upstream *net.TCPConn
 }
 
 // relay dials first, so that a server that is down refuses the tool's connect.
@@ -39,8 +41,11 @@ func (c *Call) relay(s *socket, asked address, r route) trap.Reply {
 }
 
 func (d *dialing) reachUpstream(asked address) {
-	conn, err := d.dial(d.command.Context)
-	d.upstream = conn
+	var err error
+	d.approved, err = d.awaitApproval()
+	if err == nil {
+		d.upstream, err = d.approved.dial(d.command.Context)
+	}
 	if err == nil {
 		// Before the tool can wake: it may ask for its peer, or write and exit, at once.
 		d.sandbox.network.peers.Store(d.socket.inode, asked)
@@ -109,7 +114,7 @@ func (d *dialing) join(connectTool func() (*net.TCPConn, error)) error {
 		return err
 	}
 	d.ourEnd.TieTo(tool)
-	d.carry(tool, d.upstream, d.socket.inode)
+	d.approved.carry(tool, d.upstream, d.socket.inode)
 	return nil
 }
 

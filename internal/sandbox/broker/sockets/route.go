@@ -12,7 +12,9 @@ import (
 	"github.com/sandboxd/sandboxd/internal/egress/relay"
 	"github.com/sandboxd/sandboxd/internal/events"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
+	"github.com/sandboxd/sandboxd/internal/tools/asking"
 	"github.com/sandboxd/sandboxd/netrules"
+	"github.com/sandboxd/sandboxd/policies"
 )
 
 // route is an allowed connection.
@@ -23,6 +25,10 @@ type route struct {
 	port     uint16
 	decision netrules.Decision
 	caller   trap.Caller
+
+	// waiter is set if a person must approve it first, and once is what they allowed for it alone.
+	waiter *asking.Waiter
+	once   []policies.Entry
 }
 
 func (r route) deny(d netrules.Decision) { denyConnection(r.caller, hostPort(r.host, r.port), d) }
@@ -97,7 +103,7 @@ func (r route) carry(tool, upstream *net.TCPConn, id uint64) {
 
 func (r route) link(tool, upstream *net.TCPConn, via relay.Route) gateway.Link {
 	link := gateway.Link{Tool: tool, Upstream: upstream, Decision: r.decision,
-		By: r.caller.Process, Gate: r.command.Gate, Events: r.command.Events,
+		By: r.caller.Process, Gate: r.command.Gate, Asker: r.command.Asker, Events: r.command.Events,
 		Dial: func(ctx context.Context, current netrules.Decision) (*net.TCPConn, error) {
 			again := r
 			again.decision = current
@@ -146,7 +152,7 @@ func (sb *Sandbox) Reload(rules *netrules.Rules) {
 
 // reconsider closes the connection if rules would not allow it as it is.
 func (c *carried) reconsider(rules *netrules.Rules) {
-	d := c.command.dialer.Recheck(c.upstream, rules.Decide(c.decision.Connection()))
+	d := c.command.dialer.Recheck(c.upstream, c.decide(rules))
 	switch {
 	case !d.Allowed:
 		c.deny(d)

@@ -39,6 +39,11 @@ func (c *Call) Release() {
 // Reset makes a call that has ended ready to receive another.
 func (c *Call) Reset() { *c = Call{fds: c.fds[:0]} }
 
+// Afresh returns the same call with nothing known of it yet, to be judged again.
+func (c *Call) Afresh() Call {
+	return Call{Notification: c.Notification, sandbox: c.sandbox, command: c.command, Name: c.Name}
+}
+
 // CloseAtEnd closes fd when the call ends.
 func (c *Call) CloseAtEnd(fd int, err error) (int, error) {
 	if ranOut(err) {

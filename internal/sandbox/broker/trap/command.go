@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/internal/base/proc"
 	"github.com/sandboxd/sandboxd/internal/events"
+	"github.com/sandboxd/sandboxd/internal/tools/asking"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
 )
 
@@ -18,7 +19,8 @@ type Command struct {
 	// Path, Argv and Env are those of the first execve.
 	Path      string
 	Argv, Env []string
-	Gate      *gate.Gate // nil without a tool policy
+	Gate      *gate.Gate    // nil without a tool policy
+	Asker     *asking.Asker // nil unless on_violation is ask
 	Events    events.Sink
 	// Strings, if set, stands in for the memory of a fork of ours.
 	Strings map[uint64]string

@@ -41,8 +41,10 @@ func (c *Call) FinishLater(asTool bool, work func() Reply) Reply {
 		defer c.sandbox.waiting.Add(-1)
 		if err != nil {
 			c.Finish(Result(err))
+		} else if r := work(); r.IsAnswered() {
+			c.Release()
 		} else {
-			c.Finish(work())
+			c.Finish(r)
 		}
 	}
 	if asTool {
@@ -78,6 +80,18 @@ func (c *Call) Wait(limit time.Duration, ready func(time.Duration) bool) error {
 		waited = waits
 	}
 	return nil
+}
+
+// WaitFor is Wait for a channel to close.
+func (c *Call) WaitFor(done <-chan struct{}) error {
+	return c.Wait(0, func(pause time.Duration) bool {
+		select {
+		case <-done:
+			return true
+		case <-time.After(pause):
+			return false
+		}
+	})
 }
 
 // signalled reports whether a signal waits for the caller, and whether that is sure.

@@ -38,6 +38,9 @@ func newSide(p named, workdir string) *side {
 		MainGitDir: func() string { return "/<main_git_dir>" },
 	})
 	s.document = sync.OnceValue(s.readDocument)
+	if p.unsaved {
+		s.document = func() *yaml.Node { return nil }
+	}
 	s.files = fsrules.NewOutline(s.Policy, workdir, s.home)
 	s.exceptions = exceptionsOf(s.files)
 	s.placeEndpoints()

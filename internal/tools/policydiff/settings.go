@@ -193,8 +193,11 @@ func mcpShell(a, b *side) []Change {
 }
 
 func onViolation(a, b *side) []Change {
-	if a.OnViolation == policies.Kill || b.OnViolation != policies.Kill {
-		return nil
+	switch {
+	case a.OnViolation == policies.Ask && b.OnViolation != policies.Ask:
+		return []Change{change(a.at("on_violation"), "ask a person for what no rule grants")}
+	case a.OnViolation == policies.Continue && b.OnViolation == policies.Kill:
+		return []Change{change(b.at("on_violation"), "continue after a violation")}
 	}
-	return []Change{change(b.at("on_violation"), "continue after a violation")}
+	return nil
 }

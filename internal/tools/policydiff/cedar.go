@@ -86,7 +86,7 @@ func (s *side) lacksPermit(permit toolrules.Outline) bool {
 // lacksApproval holds even if the whole permit is gone, as another may match what it did.
 func (s *side) lacksApproval(ask toolrules.Outline) bool {
 	return !every(ask.Kinds, s.cedar.refusesAll) && !s.cedar.has(func(o toolrules.Outline) bool {
-		asksTheSame := o.Approval && o.Role == ask.Role && o.OfChanges == ask.OfChanges
+		asksTheSame := o.Approval && o.Role == ask.Role && o.OfChanges == ask.OfChanges && (o.ByOther || !ask.ByOther)
 		return o.Text == ask.Text && asksTheSame && (o.Wait == ask.Wait || 0 < o.Wait && o.Wait < ask.Wait)
 	})
 }

@@ -84,5 +84,8 @@ func approvals(a, b *side) (changes []Change) {
 	if theirs := b.Approvals.Classifier; theirs != nil && !slices.Equal(a.Approvals.Classifier, theirs) {
 		changes = append(changes, change(b.at("approvals", "classifier"), "act without the classifier", strings.Join(theirs, " ")))
 	}
+	if mine := a.Approvals.Notify; mine != nil && !slices.Equal(mine, b.Approvals.Notify) {
+		changes = append(changes, change(a.at("approvals", "notify"), "run unconfined, for each question:", strings.Join(mine, " ")))
+	}
 	return changes
 }

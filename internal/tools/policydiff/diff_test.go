@@ -18,7 +18,7 @@ func parse(t testing.TB, name, text string) named {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return named{p, name}
+	return named{Policy: p, name: name}
 }
 
 func entry(binary, endpoints string) string {
@@ -85,6 +85,8 @@ func widenings() []widening {
 		{"Undo.MaxSize", "", "undo: {max_size: 1MiB}", "undo of only 1MiB"},
 		{"Policy.Watch", "", "watch: writes", "watch writes"},
 		{"Policy.OnViolation", "on_violation: kill", "", "continue"},
+		{"Policy.OnViolation", "", "on_violation: ask", "ask a person"},
+		{"Approvals.Notify", "", "approvals: {notify: [/x/n]}", "run unconfined"},
 		{"Policy.Network Entry.Endpoints Endpoint.Host", "", api(""), "/x/curl: connect to api.x.test:443"},
 		{"Entry.Binaries", api(""), strings.Replace(api(""), "curl", "*", 1), "/x/*: connect"},
 		{"Endpoint.AnyHost", "", "network_policies: {a: " + entry("/x/curl", "{any_host: true, port: 443}") + "}", "any public host"},

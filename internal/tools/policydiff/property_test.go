@@ -49,7 +49,7 @@ func holdAgainst(t *testing.T, pairs int, workdir string, write func(*dice) stri
 		if err1 != nil || err2 != nil || texts[0] == texts[1] {
 			continue
 		}
-		sides := [2]named{{first, "first"}, {second, "second"}}
+		sides := [2]named{{Policy: first, name: "first"}, {Policy: second, name: "second"}}
 		actions := [2]map[string]bool{allowed(first), allowed(second)}
 		if actions[0] == nil || actions[1] == nil {
 			continue

@@ -92,10 +92,18 @@ func Compare(oldSource, newSource, workdir string) (Result, error) {
 	return compare(before, after, absolute), nil
 }
 
+// Between compares two policies that are loaded, for runs in an absolute workdir. Messages
+// call both by name, and cite no line of it for a plain value.
+func Between(name string, before, after *policies.Policy, workdir string) Result {
+	return compare(named{Policy: before, name: name, unsaved: true}, named{Policy: after, name: name, unsaved: true}, workdir)
+}
+
 // named is a policy and what the user called it.
 type named struct {
 	*policies.Policy
 	name string
+	// unsaved means that no file need hold the policy's text.
+	unsaved bool
 }
 
 func load(source string) (named, error) {
@@ -109,7 +117,7 @@ func load(source string) (named, error) {
 	if err == nil {
 		_, err = toolrules.Compile(&p.ToolPolicy)
 	}
-	return named{p, source}, err
+	return named{Policy: p, name: source}, err
 }
 
 func compare(before, after named, workdirs ...string) Result {
@@ -188,4 +196,16 @@ func (r Result) WriteText(w io.Writer) error {
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
+}
+
+// Outline lists changes by section, without their sources, for whoever must approve them.
+func Outline(changes []Change) string {
+	var text strings.Builder
+	for i, c := range changes {
+		if i == 0 || c.Section != changes[i-1].Section {
+			text.WriteString(c.Section + "\n")
+		}
+		text.WriteString("  + " + records.Printable(c.Allows) + "\n")
+	}
+	return text.String()
 }

@@ -1,0 +1,52 @@
+package policies
+
+import (
+	"path/filepath"
+)
+
+// Source is a policy file that has been read, and perhaps edited since, or a preset.
+type Source struct {
+	// Name is the file's path, from which the files that it names are found, or a preset's name.
+	Name string `json:"name"`
+	// Text is nil for a preset.
+	Text []byte `json:"text"`
+}
+
+// ReadSource reads a file. For a preset's name there is nothing to read. Any error is a Problems.
+func ReadSource(name string) (Source, error) {
+	if _, _, isPreset := presetText(name); isPreset {
+		return Source{Name: name}, nil
+	}
+	text, err := readFile(name)
+	if err != nil {
+		return Source{}, Problems{unreadable(name, err)}
+	}
+	return Source{Name: name, Text: text}, nil
+}
+
+// Load is the package's Load for this one source. A fragment is added to the default policy.
+func (s Source) Load() (*Policy, error) {
+	l, problems := s.read()
+	if l.fragment && l.reference == "" {
+		strict, _ := readSource(defaultPreset)
+		return finish([]*layer{strict, l}, problems)
+	}
+	return finish([]*layer{l}, problems)
+}
+
+// Examine is the package's Examine for this source.
+func (s Source) Examine() (*Policy, Problems) { return examine(s.read()) }
+
+func (s Source) read() (*layer, Problems) {
+	if s.Text == nil {
+		return readSource(s.Name)
+	}
+	absolute, err := filepath.Abs(s.Name)
+	if err != nil {
+		return &layer{}, Problems{unreadable(s.Name, err)}
+	}
+	l, problems := read(s.Name, s.Text, "")
+	l.Files = append([]string{absolute}, l.Files...)
+	l.file = absolute
+	return l, problems
+}

@@ -18,7 +18,11 @@ const (
 
 	maxRangedPorts = 1 << 21 // in all the ranges of one file
 
-	maxRulesBytes     = 64 << 10 // of Cedar, after merging
-	maxGuardrails     = 64
-	maxGuardrailBytes = 16 << 10
+	maxRulesBytes = 64 << 10 // of Cedar, after merging
+)
+
+// Bounds on the guardrails of one run.
+const (
+	MaxGuardrails     = 64       // files
+	MaxGuardrailBytes = 16 << 10 // in each
 )

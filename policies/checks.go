@@ -2,6 +2,7 @@ package policies
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"path/filepath"
 	"slices"
@@ -48,6 +49,11 @@ func LoadChecks(file string) (*Checks, error) {
 		problem := unreadable("./"+file, err)
 		return nil, Problems{{File: file, Message: strings.Replace(problem.Message, "policy", "tests", 1)}}
 	}
+	return ParseChecks(file, data)
+}
+
+// ParseChecks is LoadChecks for a file that is already in memory.
+func ParseChecks(file string, data []byte) (*Checks, error) {
 	d := &decoder{file: file}
 	checks := &Checks{}
 	if root := d.parse(data); root != nil {
@@ -107,6 +113,19 @@ func checkedSource(v value) string {
 	return dir + source
 }
 
+// readActor reads "user:NAME", or the name alone.
+func readActor(v value) string {
+	text := v.text()
+	kind, name, hasKind := strings.Cut(text, ":")
+	if !hasKind {
+		return text
+	}
+	if !strings.EqualFold(kind, "user") || name == "" {
+		v.fail(fmt.Sprintf("act cannot be %.80q", text), `write "user:NAME", for who started the run`)
+	}
+	return name
+}
+
 func readCheck(s *section) Check {
 	before := len(s.d.errors)
 	path := func(v value) string {
@@ -132,6 +151,7 @@ func readCheck(s *section) Check {
 			Tool:      s.get("tool").text(),
 			Args:      s.get("args").literal(),
 			Phase:     s.get("phase").word("call", "list"),
+			User:      readActor(s.get("act")),
 		},
 	}
 	for _, word := range s.get("argv").list() {

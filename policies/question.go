@@ -28,6 +28,9 @@ type Question struct {
 	Tool   string  `json:"tool,omitempty"`
 	Args   Literal `json:"args,omitempty"`
 	Phase  string  `json:"phase,omitempty"` // "call", the default, or "list"
+
+	// User started the run, as far as the tool policy can tell. It is for test files only.
+	User string `json:"-"`
 }
 
 // Validate checks that the question is about exactly one action.

@@ -29,7 +29,10 @@ type layer struct {
 // read returns as much of a file as could be understood, and its errors.
 // reference is empty unless the file is one of our presets.
 func read(name string, data []byte, reference string) (*layer, Problems) {
-	d := &decoder{file: name, embedded: reference != ""}
+	return (&decoder{file: name, embedded: reference != ""}).readLayer(data, reference)
+}
+
+func (d *decoder) readLayer(data []byte, reference string) (*layer, Problems) {
 	l := &layer{reference: reference}
 	if root := d.parse(data); root != nil {
 		l.hasOwnNetwork = hasOwnNetwork(root, data)

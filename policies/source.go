@@ -2,6 +2,7 @@ package policies
 
 import (
 	"path/filepath"
+	"strings"
 )
 
 // Source is a policy file that has been read, and perhaps edited since, or a preset.
@@ -10,6 +11,8 @@ type Source struct {
 	Name string `json:"name"`
 	// Text is nil for a preset.
 	Text []byte `json:"text"`
+	// Rules, if set, supplies the Cedar files that the text names, by absolute path.
+	Rules func(path string) (string, error) `json:"-"`
 }
 
 // ReadSource reads a file. For a preset's name there is nothing to read. Any error is a Problems.
@@ -45,8 +48,13 @@ func (s Source) read() (*layer, Problems) {
 	if err != nil {
 		return &layer{}, Problems{unreadable(s.Name, err)}
 	}
-	l, problems := read(s.Name, s.Text, "")
+	l, problems := (&decoder{file: s.Name, rules: s.Rules}).readLayer(s.Text, "")
 	l.Files = append([]string{absolute}, l.Files...)
 	l.file = absolute
 	return l, problems
+}
+
+// Plain returns the text as an editor would show it: UTF-8, with no mark and no carriage returns.
+func (s Source) Plain() string {
+	return strings.ReplaceAll(strings.TrimPrefix(toUTF8(s.Text), "\ufeff"), "\r\n", "\n")
 }

@@ -16,6 +16,7 @@ import (
 
 // decoder reads one file and collects its problems.
 type decoder struct {
+	rules    func(path string) (string, error) // see Source.Rules
 	file     string
 	embedded bool // a preset of ours
 	errors   Problems

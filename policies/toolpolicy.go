@@ -57,7 +57,7 @@ func (l *layer) readToolPolicy(s *section) {
 	l.ToolPolicy = ToolPolicy{
 		Agent:              s.get("agent").require().text(),
 		Rules:              l.readRuleFiles(s.get("rules").require(), maxRulesBytes),
-		Guardrails:         l.readRuleFiles(s.get("guardrails"), maxGuardrailBytes),
+		Guardrails:         l.readRuleFiles(s.get("guardrails"), MaxGuardrailBytes),
 		Servers:            readServers(s.get("servers")),
 		DeniedCapabilities: readCapabilities(s.get("denied_capabilities")),
 	}
@@ -88,7 +88,7 @@ func (l *layer) readRuleFiles(v value, limit int) (all []RuleFile) {
 		if name == "" {
 			continue
 		}
-		file, err := readRuleFile(name, limit, 0)
+		file, err := v.d.readRuleFile(name, limit)
 		if err != nil {
 			item.fail(err.Error(), "")
 		}
@@ -96,6 +96,17 @@ func (l *layer) readRuleFiles(v value, limit int) (all []RuleFile) {
 		l.Files = append(l.Files, name)
 	}
 	return all
+}
+
+func (d *decoder) readRuleFile(name string, limit int) (RuleFile, error) {
+	if d.rules == nil {
+		return readRuleFile(name, limit, 0)
+	}
+	text, err := d.rules(name)
+	if len(text) > limit {
+		err = fmt.Errorf("%q is larger than %d KiB", name, limit>>10)
+	}
+	return RuleFile{name, text}, err
 }
 
 func readRuleFile(name string, limit, flags int) (RuleFile, error) {
@@ -137,10 +148,10 @@ func (p *Policy) WithGuardrails(dir string, trusted bool) (*Policy, error) {
 		case strings.HasPrefix(entry.Name(), "."): // an editor's, or Kubernetes' own
 		case !strings.EqualFold(filepath.Ext(name), ".cedar"):
 			with.Warnings = append(slices.Clip(with.Warnings), Problem{File: name, Message: "this is not read as a guardrail", Hint: "end its name in .cedar"})
-		case len(with.ToolPolicy.Guardrails) == maxGuardrails:
-			return nil, fmt.Errorf("%s: there are more than %d guardrail files", dir, maxGuardrails)
+		case len(with.ToolPolicy.Guardrails) == MaxGuardrails:
+			return nil, fmt.Errorf("%s: there are more than %d guardrail files", dir, MaxGuardrails)
 		default:
-			file, err := readRuleFile(name, maxGuardrailBytes, flags)
+			file, err := readRuleFile(name, MaxGuardrailBytes, flags)
 			if err != nil {
 				return nil, err
 			}
@@ -218,8 +229,8 @@ func (l *layer) addToolPolicy(more *layer) (problems Problems) {
 	for _, file := range t.Rules {
 		size += len(file.Text)
 	}
-	if size > maxRulesBytes || len(t.Guardrails) > maxGuardrails {
-		problems = append(problems, more.at.problem(fmt.Sprintf("the policy has more than %d KiB of rules or %d guardrail files", maxRulesBytes>>10, maxGuardrails), ""))
+	if size > maxRulesBytes || len(t.Guardrails) > MaxGuardrails {
+		problems = append(problems, more.at.problem(fmt.Sprintf("the policy has more than %d KiB of rules or %d guardrail files", maxRulesBytes>>10, MaxGuardrails), ""))
 	}
 
 	return append(problems, l.addApprovals(more)...)

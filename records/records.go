@@ -47,8 +47,10 @@ type RunStart struct {
 	Cwd          string          `json:"cwd,omitempty"` // where it starts, if not in the workdir
 	Policy       json.RawMessage `json:"policy"`
 	PolicySHA256 string          `json:"policy_sha256"`
-	Warnings     []string        `json:"warnings"`
-	Enforcement  Enforcement     `json:"enforcement"`
+	// PolicyFile is the last of the policy's own files, where a fix would go.
+	PolicyFile  string      `json:"policy_file,omitempty"`
+	Warnings    []string    `json:"warnings"`
+	Enforcement Enforcement `json:"enforcement"`
 	// DryRun says that the files of its activity records were changed only in a copy.
 	DryRun bool `json:"dry_run,omitempty"`
 }

@@ -89,7 +89,7 @@ func rootCommand(args []string) *cobra.Command {
 	if len(args) > 0 && args[0] == "run" {
 		return root
 	}
-	root.AddCommand(callCommand(), sessionCommand(), logCommand(), patchCommand(), undoCommand(), applyCommand(), policyCommand(), approvalsCommand(), reportCommand(), serveCommand(), mcpCommand(), hookCommand(), doctorCommand())
+	root.AddCommand(callCommand(), sessionCommand(), logCommand(), patchCommand(), undoCommand(), applyCommand(), policyCommand(), approvalsCommand(), reportCommand(), consoleCommand(), serveCommand(), mcpCommand(), hookCommand(), doctorCommand())
 	addAbout(root, args)
 	return root
 }

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/url"
@@ -145,4 +146,15 @@ func (t *Text) UnmarshalText(text []byte) error {
 	plain, err := url.PathUnescape(string(text))
 	*t = Text(plain)
 	return err
+}
+
+// HeaderIn reports whether a line of a run's file is the journal's, and not a record.
+// If it is the first, it also returns the header.
+func HeaderIn(text []byte) (header *Header, isJournal bool) {
+	if !bytes.HasPrefix(text, []byte(journalPrefix+`"`+lineHeader+`"`)) {
+		return nil, bytes.HasPrefix(text, []byte(journalPrefix))
+	}
+	var l line
+	_ = json.Unmarshal(text, &l) // a torn one has no header
+	return l.Header, true
 }

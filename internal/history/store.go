@@ -231,3 +231,25 @@ func isLocked(path string) bool {
 	}
 	return errors.Is(err, unix.EWOULDBLOCK)
 }
+
+// Dir returns the directory of the store's files.
+func (s Store) Dir() string { return s.dir }
+
+// Files lists the runs' files, oldest first, for a reader that follows them as they grow.
+func (s Store) Files() ([]string, error) {
+	names, err := s.names()
+	for i, name := range names {
+		names[i] = s.recordPath(name)
+	}
+	return names, err
+}
+
+// Open returns the run in one of Files, and its store.
+func Open(file string) (*Run, Store, error) {
+	store := Store{filepath.Dir(file)}
+	run, err := store.read(strings.TrimSuffix(filepath.Base(file), recordSuffix))
+	return run, store, err
+}
+
+// IsLive reports whether the run in one of Files is still being written.
+func IsLive(file string) bool { return isLocked(file) }

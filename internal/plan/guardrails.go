@@ -15,6 +15,8 @@ import (
 const (
 	organisationGuardrails = "/etc/sandboxd/guardrails"
 	workspaceSettings      = ".sandboxd"
+	// WorkspaceGuardrails is where a directory keeps its own.
+	WorkspaceGuardrails = workspaceSettings + "/guardrails"
 )
 
 // WithGuardrails adds the organisation's guardrails, and those of the workdir
@@ -31,12 +33,24 @@ func WithGuardrails(policy *policies.Policy, workdir string) (*policies.Policy, 
 				Message: "its guardrails are not read, as another user made it in a directory that is open to all"})
 			continue
 		}
-		policy, err = policy.WithGuardrails(filepath.Join(settings, "guardrails"), false)
+		policy, err = policy.WithGuardrails(filepath.Join(dir, WorkspaceGuardrails), false)
 		if err != nil {
 			return nil, err
 		}
 	}
 	return policy, nil
+}
+
+// GuardrailDirs lists where WithGuardrails looks: the organisation's directory, the
+// workdir's, and then those above it.
+func GuardrailDirs(workdir string) []string {
+	dirs := []string{organisationGuardrails}
+	for _, dir := range enclosingDirs(workdir) {
+		if dir == workdir || !plantedByStranger(filepath.Join(dir, workspaceSettings), workdir) {
+			dirs = append(dirs, filepath.Join(dir, WorkspaceGuardrails))
+		}
+	}
+	return dirs
 }
 
 // enclosingDirs returns workdir and every directory above it, each once. Where

@@ -28,15 +28,14 @@ type notice struct {
 // notify runs approvals.notify for a new question, and does not wait for it.
 func (p *Process) notify(asked events.Approval, masked records.Approval) {
 	s := p.sandbox
-	command := s.Plan.Policy.Approvals.Notify
-	if command == nil || !asked.IsNew {
+	if !asked.IsNew || s.Plan.Policy.Approvals.Notify == nil {
 		return
 	}
 	about := p.request()
 	n := notice{Approval: masked, Summary: s.secrets.Redact(asked.Summary), Agent: about.Agent, Workdir: about.Workdir, Task: s.secrets.Redact(about.Task)}
 	// A broker's thread may be the caller, and has the tool's identity.
 	go func() {
-		if err := runNotifier(command, n); err != nil {
+		if err := runNotifier(s.Plan.Policy.Approvals.Notify, n); err != nil {
 			p.warn(fmt.Sprintf("approvals.notify failed, so nobody may know of request %s: %v", n.ID, err))
 		}
 	}()

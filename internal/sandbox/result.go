@@ -29,6 +29,7 @@ func (p *Process) writeFirstRecord() error {
 		Cwd:          p.otherDir(),
 		Policy:       policy.json,
 		PolicySHA256: policy.sha256,
+		PolicyFile:   s.Plan.Policy.File(),
 		Warnings:     p.standingWarnings(),
 		Enforcement:  p.result.Enforcement,
 		DryRun:       s.config.DryRun,

@@ -53,6 +53,12 @@ func (d Dialer) Dial(ctx context.Context, host netrules.Host, port uint16, allow
 		return nil, unix.ENOBUFS
 	}
 	conn, err := d.dial(ctx, host, port, allowed)
+	// Afterwards, as a console marks its port before it listens: none can start in between.
+	if conn != nil && isConsole(conn) {
+		conn.Close()
+		conn = nil
+		err = Denied{ConsoleDenial(port)}
+	}
 	if conn == nil {
 		lasting.Release()
 	} else {

@@ -22,8 +22,10 @@ func markOf(file *unix.Stat_t) string {
 }
 
 // Mark marks a socket file of the caller's until the result is closed.
-func Mark(file *unix.Stat_t) (io.Closer, error) {
-	mark, err := net.Listen("unix", markOf(file))
+func Mark(file *unix.Stat_t) (io.Closer, error) { return listenAt(markOf(file)) }
+
+func listenAt(name string) (io.Closer, error) {
+	mark, err := net.Listen("unix", name)
 	if err != nil {
 		return nil, fmt.Errorf("mark the socket as closed to sandboxes: %w", err)
 	}

@@ -1,7 +1,9 @@
 package gate
 
 import (
+	"os/user"
 	"slices"
+	"strconv"
 
 	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
 )
@@ -30,3 +32,30 @@ func (g *Gate) inWorkdir(a Attempt) Attempt {
 	}
 	return a
 }
+
+// StartedBy returns a gate that judges as if another user had started the run. One who has
+// no account here has no groups, and the id -1.
+func (g *Gate) StartedBy(name string) *Gate {
+	s := g.setting()
+	s.User = name
+	s.UID = -1
+	s.Groups = nil
+	if account, err := user.Lookup(name); err == nil {
+		s.UID, _ = strconv.Atoi(account.Uid)
+		ids, _ := account.GroupIds()
+		for _, id := range ids {
+			if group, err := user.LookupGroupId(id); err == nil {
+				s.Groups = append(s.Groups, group.Name)
+			}
+		}
+	}
+	other := g.For(s.Task)
+	other.setting = func() toolrules.Setting { return s }
+	return other
+}
+
+// ReasonOf returns the @reason of the rule with an id, or "".
+func (g *Gate) ReasonOf(id string) string { return g.rules.ReasonOf(id) }
+
+// RuleCount returns how many Cedar rules there are.
+func (g *Gate) RuleCount() int { return len(g.rules.Outlines()) }

@@ -56,3 +56,11 @@ func (r *Rules) Outlines() (all []Outline) {
 
 // NeedsPermit reports whether an action of that kind is refused unless a rule permits it.
 func (r *Rules) NeedsPermit(k Kind) bool { return r.needsPermit[k] }
+
+// ReasonOf returns the @reason of the rule with an id, or "".
+func (r *Rules) ReasonOf(id string) string {
+	if each := r.byID[cedar.PolicyID(id)]; each != nil {
+		return each.reason
+	}
+	return ""
+}

@@ -26,6 +26,7 @@ func decision(allowed bool) records.Decision {
 type Checker struct {
 	config sandbox.Config
 	plan   *plan.Plan
+	actor  string // who is taken to have started the run, if not the caller
 	// Each side is compiled when asked for: a connection can be judged on a
 	// host that could not run the policy.
 	network func() (*netrules.Rules, error)
@@ -79,6 +80,9 @@ func (c *Checker) Check(q policies.Question) (records.Answer, error) {
 	if err := q.Validate(); err != nil {
 		return records.Answer{}, err
 	}
+	if q.User != "" {
+		c = c.startedBy(q.User)
+	}
 	switch {
 	case q.Read != "":
 		return c.checkFile(fsrules.Read, q.Read)
@@ -92,6 +96,27 @@ func (c *Checker) Check(q policies.Question) (records.Answer, error) {
 		return c.checkURL(q)
 	}
 	return c.checkConnection(q)
+}
+
+// startedBy returns a checker whose tool policy takes another user for the run's.
+func (c *Checker) startedBy(user string) *Checker {
+	other := *c
+	other.actor = user
+	other.gate = func() (*gate.Gate, error) {
+		g, err := c.gate()
+		if err != nil {
+			return nil, err
+		}
+		return other.asActor(g), nil
+	}
+	return &other
+}
+
+func (c *Checker) asActor(g *gate.Gate) *gate.Gate {
+	if c.actor == "" {
+		return g
+	}
+	return g.StartedBy(c.actor)
 }
 
 // resolve follows symlinks, as the kernel would.

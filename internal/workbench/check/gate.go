@@ -3,9 +3,11 @@ package check
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/sandboxd/sandboxd/internal/sandbox"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
@@ -66,7 +68,11 @@ func (c *Checker) checkCall(q policies.Question) (records.Answer, error) {
 }
 
 func (c *Checker) checkURL(q policies.Question) (records.Answer, error) {
-	u, port, err := policies.ParseURL(q.URL)
+	address, err := c.absoluteURL(q)
+	if err != nil {
+		return records.Answer{}, err
+	}
+	u, port, err := policies.ParseURL(address)
 	if err != nil {
 		return records.Answer{}, err
 	}
@@ -80,9 +86,25 @@ func (c *Checker) checkURL(q policies.Question) (records.Answer, error) {
 	v := rules.DecideForServers(conn, requestOf(q))
 	answer := records.Answer{Decision: v.Decision, Policies: []string{}, Reason: cmp.Or(v.Reason, "The request calls no tool."),
 		Target: net.JoinHostPort(host.String(), strconv.Itoa(int(port))) + v.Path}
+	if q.Server != "" {
+		answer.Target = q.Server + " " + strings.ToUpper(q.Method) + " " + u.Host + v.Path
+	}
 	if v.Passes() && (v.Governed == nil || q.Server != "" && q.Server != v.Governed.Server) {
 		answer.Decision = records.Deny
 		answer.Reason = foreignURL + cmp.Or(q.Server, "any server") + "."
 	}
 	return c.judge(answer, gate.RequestActions(conn, v, u.RawQuery)...)
+}
+
+// absoluteURL puts a URL that is only a path beneath that of its server.
+func (c *Checker) absoluteURL(q policies.Question) (string, error) {
+	if !strings.HasPrefix(q.URL, "/") {
+		return q.URL, nil
+	}
+	for _, server := range c.plan.Policy.ToolPolicy.Servers {
+		if server.Name == q.Server && server.URL != "" {
+			return strings.TrimSuffix(server.URL, "/") + q.URL, nil
+		}
+	}
+	return "", fmt.Errorf("a url that is only a path needs a server that is listed with a url, and %.80q is not", q.Server)
 }

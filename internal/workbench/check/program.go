@@ -44,7 +44,7 @@ func (c *Checker) checkNamedTool(answer records.Answer, call *sandbox.Call) (rec
 	p := narrowed.Plan
 	// A program that this host lacks says nothing about the policy.
 	if program, err := p.FindProgram(narrowed.Call.Argv, p.Environment("", "")["PATH"], p.Host.Workdir); err == nil {
-		answer = stricter(narrowed.checkStart(narrowed.Gate, program, narrowed.Call.Argv), answer)
+		answer = stricter(narrowed.checkStart(c.asActor(narrowed.Gate), program, narrowed.Call.Argv), answer)
 	}
 	return answer, nil
 }

@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
@@ -36,6 +37,7 @@ func (c *Checker) Test(checks *policies.Checks) (all TestResults, err error) {
 			if failure != nil && err == nil {
 				err = fmt.Errorf("%s: %w", check.Source, failure)
 			}
+			answer.Reason = c.citeRule(answer)
 			o := TestResult{Answer: answer, Name: check.Name, Source: check.Source, Expect: records.Decision(check.Expect)}
 			o.Passed = o.Expect == "" || o.Expect == o.Decision
 			if !o.Passed {
@@ -48,4 +50,18 @@ func (c *Checker) Test(checks *policies.Checks) (all TestResults, err error) {
 	all.Tests = answer(checks.Tests)
 	all.SandboxTests = answer(checks.SandboxTests)
 	return all, err
+}
+
+// citeRule follows a rule's own words with its id, as they do not name it.
+func (c *Checker) citeRule(answer records.Answer) string {
+	g, err := c.gate()
+	if err != nil {
+		return answer.Reason
+	}
+	for _, id := range answer.Policies {
+		if reason := g.ReasonOf(id); reason != "" && strings.HasPrefix(answer.Reason, reason) {
+			return reason + " (" + id + ")" + answer.Reason[len(reason):]
+		}
+	}
+	return answer.Reason
 }

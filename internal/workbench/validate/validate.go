@@ -37,6 +37,11 @@ type Result struct {
 // File checks a file or a preset, as if it were to run in workdir.
 func File(source, workdir, home string) (Result, error) {
 	policy, problems := policies.Examine(source)
+	return Examined(source, policy, problems, workdir, home)
+}
+
+// Examined is File for a source that has been read.
+func Examined(source string, policy *policies.Policy, problems policies.Problems, workdir, home string) (Result, error) {
 	r := Result{File: source, Valid: len(problems) == 0, Errors: append([]policies.Problem{}, problems...), Warnings: []string{}}
 	for _, warning := range policy.Warnings {
 		r.Warnings = append(r.Warnings, warning.String())

@@ -9,6 +9,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/base/descriptors"
 	"github.com/sandboxd/sandboxd/internal/egress/relay"
 	"github.com/sandboxd/sandboxd/internal/sandbox/broker/trap"
+	"github.com/sandboxd/sandboxd/internal/sandbox/control"
 )
 
 const (
@@ -71,6 +72,8 @@ func (c *Call) connectTCP(s *socket, asked address) trap.Reply {
 	switch _, foreign := listening(); {
 	case !foreign:
 		return trap.Result(unix.ECONNREFUSED) // nobody is there, as when a server is still starting
+	case to.Addr().IsLoopback() && control.PortMarked(to.Port()):
+		denyConnection(who, target, relay.ConsoleDenial(to.Port())) // with no fix, so nobody is asked
 	case c.StillWaits():
 		if r, isAsked := c.askToConnect(s, asked, refused); isAsked {
 			return r

@@ -5,7 +5,7 @@ export class ApiError extends Error {
   constructor(
     message: string,
     readonly status: number,
-    readonly conflicts: { path: string; why: string }[] = [],
+    readonly conflicts: { path: string; reason: string }[] = [],
   ) {
     super(message);
   }

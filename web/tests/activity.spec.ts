@@ -41,7 +41,7 @@ test("a run's diff is shown, and undone unless that would lose something", async
   demo.write("shop/README.md", "Mine.\n");
   await page.getByRole("button", { name: "Undo this run" }).click();
   await page.getByRole("button", { name: "Undo", exact: true }).click();
-  await expect(page.getByRole("alert")).toContainText("README.md");
+  await expect(page.getByRole("alert")).toContainText(/README\.md \w/);
   await page.keyboard.press("Escape");
   expect(demo.read("shop/src/cart.py")).toContain("round");
 

@@ -9,9 +9,9 @@ export function Failure({ error, retry }: { error: ApiError | undefined; retry?:
     <div class="notice bad" role="alert">
       <div>
         <Text of={error.conflicts.length > 0 ? "Nothing was changed, since these would be lost:" : error.message} lines />
-        {error.conflicts.map(({ path, why }) => (
+        {error.conflicts.map(({ path, reason }) => (
           <div>
-            <Code of={path} /> <Text of={why} />
+            <Code of={path} /> <Text of={reason} />
           </div>
         ))}
       </div>

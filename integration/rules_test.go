@@ -264,11 +264,11 @@ permit (principal, action == Action::"call", resource in Server::"notes") when {
 				g.Errorf("want a list of policies and a reason, got %+v", a)
 			}
 		}
-		g.gives(output{stdout: strings.ReplaceAll(got.String(), policy, "FILE")}, output{stdout: `allow [read] a.test:443/pulls
-requires_approval [comment] a.test:443/1/comments
-deny [no-merge] a.test:443/1/merge
-deny [] a.test:443/1
-deny [] c.test:443/1
+		g.gives(output{stdout: strings.ReplaceAll(got.String(), policy, "FILE")}, output{stdout: `allow [read] host GET a.test/pulls
+requires_approval [comment] host POST a.test/1/comments
+deny [no-merge] host PUT a.test/1/merge
+deny [] host DELETE a.test/1
+deny [] host GET c.test/1
 allow [policy4] notes/peek
 deny [] notes/peek
 allow [policy4] notes/peek

@@ -23,6 +23,7 @@ func merge(layers []*layer) (*Policy, Problems) {
 		problems = append(problems, all.addToolPolicy(l)...)
 		all.Warnings = append(all.Warnings, l.Warnings...)
 		all.file = cmp.Or(l.file, all.file)
+		all.texts += l.texts
 		all.Files = union(all.Files, l.Files...)
 		all.Clients.add(l.Clients)
 	}

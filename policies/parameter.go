@@ -139,6 +139,9 @@ func (p Parameter) find(given []string) (clientconfig.Config, error) {
 	switch {
 	case len(given) > 0:
 		return clientconfig.Config{Values: given, Settings: p.settingsFor(given)}, nil
+	case p.Client == "sandboxd":
+		self, err := os.Executable()
+		return clientconfig.Config{Values: []string{self}}, err
 	case p.Client != "":
 		return clientconfig.Read(p.Client)
 	case os.Getenv(p.Env) != "":

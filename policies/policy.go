@@ -45,7 +45,8 @@ type Policy struct {
 	Files    []string // absolute paths of the files read; presets are not files
 	Clients  Clients  // what presets took from the user's npmrc and the like
 
-	file string // the absolute path of the last one
+	file  string // the absolute path of the last one
+	texts string // the SHA-256 of each, in order
 }
 
 // File returns the absolute path of the last policy file that was loaded, or "".

@@ -37,7 +37,7 @@ func presetText(reference string) (name string, data []byte, ok bool) {
 // Preset describes a built-in policy.
 type Preset struct {
 	Name        string      `json:"name" yaml:"name"`
-	Kind        string      `json:"kind" yaml:"kind"` // base, profile, source, toolchain or protection
+	Kind        string      `json:"kind" yaml:"kind"` // base, profile, source, toolchain, protection or agent
 	Description string      `json:"description" yaml:"description"`
 	Parameters  []Parameter `json:"parameters" yaml:"parameters"`
 	Text        string      `json:"text" yaml:"-"` // its file, with the blanks unfilled

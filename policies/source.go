@@ -1,7 +1,10 @@
 package policies
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -51,10 +54,21 @@ func (s Source) read() (*layer, Problems) {
 	l, problems := (&decoder{file: s.Name, rules: s.Rules}).readLayer(s.Text, "")
 	l.Files = append([]string{absolute}, l.Files...)
 	l.file = absolute
+	l.texts = fmt.Sprintf("%x", sha256.Sum256(s.Text))
 	return l, problems
 }
 
 // Plain returns the text as an editor would show it: UTF-8, with no mark and no carriage returns.
 func (s Source) Plain() string {
 	return strings.ReplaceAll(strings.TrimPrefix(toUTF8(s.Text), "\ufeff"), "\r\n", "\n")
+}
+
+// Digest changes with the text of any file that the policy was read from, and with nothing else.
+func (p *Policy) Digest() string {
+	sum := sha256.New()
+	fmt.Fprintln(sum, p.texts)
+	for _, file := range slices.Concat(p.ToolPolicy.Rules, p.ToolPolicy.Guardrails) {
+		fmt.Fprintf(sum, "%q\n", file.Text)
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
 }

@@ -71,7 +71,7 @@ func productFiles(t *testing.T) []string {
 			return err
 		}
 		hidden := name != "." && strings.HasPrefix(entry.Name(), ".")
-		if entry.IsDir() && (hidden || name == "integration" || entry.Name() == "testdata") {
+		if entry.IsDir() && (hidden || name == "integration" || entry.Name() == "testdata" || entry.Name() == "node_modules") {
 			return fs.SkipDir
 		}
 		if strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go") {

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/internal/harness/session"
+	"github.com/sandboxd/sandboxd/internal/sandbox"
 	"github.com/sandboxd/sandboxd/internal/sandbox/spawn"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
@@ -89,7 +90,7 @@ func rootCommand(args []string) *cobra.Command {
 	if len(args) > 0 && args[0] == "run" {
 		return root
 	}
-	root.AddCommand(callCommand(), sessionCommand(), logCommand(), patchCommand(), undoCommand(), applyCommand(), policyCommand(), approvalsCommand(), reportCommand(), consoleCommand(), serveCommand(), mcpCommand(), hookCommand(), doctorCommand())
+	root.AddCommand(initCommand(), trustCommand(), callCommand(), sessionCommand(), logCommand(), patchCommand(), undoCommand(), applyCommand(), policyCommand(), approvalsCommand(), reportCommand(), consoleCommand(), serveCommand(), mcpCommand(), hookCommand(), doctorCommand())
 	addAbout(root, args)
 	return root
 }
@@ -152,14 +153,26 @@ func printJSON[T any](value T) error {
 type policyFlags struct {
 	sources []string
 	json    bool
+	cmd     *cobra.Command
 }
 
 func (f *policyFlags) register(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&f.sources, "policy", nil, "a policy `file` or a preset's name; repeatable (default $SANDBOXD_POLICY, or strict)")
+	f.cmd = cmd
+	cmd.Flags().StringArrayVar(&f.sources, "policy", nil, "a policy `file`, a preset's name or \"project\"; repeatable (default $SANDBOXD_POLICY, the project's, or strict)")
 	cmd.Flags().BoolVar(&f.json, "json", false, "print one JSON object")
 }
 
+// named returns the sources to load. With none, strict applies.
 func (f *policyFlags) named() ([]string, error) {
+	given, err := f.given()
+	if err != nil {
+		return nil, err
+	}
+	workdir, _ := f.cmd.Flags().GetString("workdir") // not every command has it
+	return sandbox.PolicySources(given, workdir)
+}
+
+func (f *policyFlags) given() ([]string, error) {
 	if f.sources != nil {
 		return f.sources, nil
 	}

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxd/sandboxd/internal/harness/session"
+	"github.com/sandboxd/sandboxd/internal/plan/project"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
 )
@@ -77,8 +79,27 @@ func (f *runFlags) sessionSettings(cmd *cobra.Command) (settings session.Setting
 	if err != nil {
 		return settings, err
 	}
-	settings.Policies, err = f.named()
+	settings.Policies, err = f.sessionSources()
 	return settings, err
+}
+
+func (f *runFlags) sessionSources() ([]string, error) {
+	given, err := f.given()
+	if err != nil {
+		return nil, err
+	}
+	usesProject := slices.Contains(given, project.Source) || len(given) == 0 && project.Find(f.spec.Workdir) != ""
+	if !usesProject {
+		return given, nil
+	}
+	// A call that names no policy joins under the session's own.
+	if info, err := session.Show(f.session); len(given) == 0 && err == nil && info.State == session.Running {
+		return nil, nil
+	}
+	if f.reload {
+		return nil, errors.New("a session would reload the project's policy without asking you to trust it again; name the file with --policy")
+	}
+	return f.named()
 }
 
 func (f *runFlags) sessionStreams() session.Streams {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"os"
 	"os/signal"
 	"time"
@@ -40,6 +41,14 @@ func serveCommand() *cobra.Command {
 			signals := make(chan os.Signal, 2)
 			signal.Notify(signals, unix.SIGTERM, unix.SIGINT)
 			reopenOnHangup(config.Records)
+			if config.Private {
+				given, err := (&policyFlags{sources: config.Default}).given()
+				if err != nil {
+					return err
+				}
+				config.Default = append([]string{}, given...)
+				go endWithInput(signals)
+			}
 			s, err := server.Listen(config)
 			if err != nil {
 				return err
@@ -54,6 +63,8 @@ func serveCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&config.Socket, "socket", "", "listen on this `path`")
 	flags.StringVar(&config.Policies, "policies", "", "the `directory` of the policies that clients can name")
+	flags.StringArrayVar(&config.Default, "policy", nil, "a `file` or preset of the policy that clients call \"default\"; repeatable")
+	flags.BoolVar(&config.Private, "private", false, "serve one program: end when stdin does, and offer what \"sandboxd run\" would use as \"default\"")
 	flags.StringArrayVar(&config.Roots, "root", nil, "a `directory` under which workdirs may lie; repeatable (default: the current one)")
 	flags.IntVar(&config.MaxRuns, "max-runs", 64, "how many runs go at once")
 	flags.IntVar(&config.MaxQueue, "max-queue", 256, "how many more may wait")
@@ -81,4 +92,11 @@ func reopenOnHangup(records *recordfile.File) {
 			}
 		}
 	}()
+}
+
+// endWithInput stops the server at once when whoever holds our stdin closes it, or dies.
+func endWithInput(signals chan<- os.Signal) {
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	signals <- unix.SIGTERM
+	signals <- unix.SIGTERM
 }

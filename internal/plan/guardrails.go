@@ -45,12 +45,17 @@ func WithGuardrails(policy *policies.Policy, workdir string) (*policies.Policy, 
 // workdir's, and then those above it.
 func GuardrailDirs(workdir string) []string {
 	dirs := []string{organisationGuardrails}
-	for _, dir := range enclosingDirs(workdir) {
-		if dir == workdir || !plantedByStranger(filepath.Join(dir, workspaceSettings), workdir) {
-			dirs = append(dirs, filepath.Join(dir, WorkspaceGuardrails))
-		}
+	for _, dir := range SettingsDirs(workdir) {
+		dirs = append(dirs, filepath.Join(dir, WorkspaceGuardrails))
 	}
 	return dirs
+}
+
+// SettingsDirs lists the directories whose .sandboxd counts for a workdir, the nearest first.
+func SettingsDirs(workdir string) []string {
+	return slices.DeleteFunc(enclosingDirs(workdir), func(dir string) bool {
+		return dir != workdir && plantedByStranger(filepath.Join(dir, workspaceSettings), workdir)
+	})
 }
 
 // enclosingDirs returns workdir and every directory above it, each once. Where

@@ -8,6 +8,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/base/paths"
 	"github.com/sandboxd/sandboxd/internal/grant"
 	"github.com/sandboxd/sandboxd/internal/plan/policyfile"
+	"github.com/sandboxd/sandboxd/internal/plan/project"
 	"github.com/sandboxd/sandboxd/policies"
 )
 
@@ -52,7 +53,8 @@ func (s *Sandbox) amend(g grant.Grant) error {
 	if _, problems := (policies.Source{Name: file, Text: text}).Examine(); len(problems) > 0 {
 		return problems
 	}
-	if err := policyfile.ReplacePath(file, source.Text, text); err != nil {
+	write := func() error { return policyfile.ReplacePath(file, source.Text, text) }
+	if err := (project.Trust{State: s.Plan.Host.State}).Keeping(file, write); err != nil {
 		return err
 	}
 	if wasCurrent {

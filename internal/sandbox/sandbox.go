@@ -129,6 +129,9 @@ func (s *Sandbox) open() (err error) {
 	describeFirst := s.current.Load().describe
 	s.background.Go(func() { _, _ = describeFirst() })
 
+	if err := s.furnishAgents(); err != nil {
+		return err
+	}
 	if err := s.compileFiles(); err != nil {
 		return err
 	}

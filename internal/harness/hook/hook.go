@@ -25,6 +25,11 @@ const patience = 20 * time.Second
 // Answer reads one event and writes the reply. On an error the caller must
 // print it, and exit with ExitBlock.
 func Answer(c Config, in io.Reader, out io.Writer) error {
+	if isConfined() {
+		_, _ = io.Copy(io.Discard, in) // the harness takes a broken pipe for a failure
+		_, err := io.WriteString(out, "{}\n")
+		return err
+	}
 	var r reply
 	if err := within(patience, func() (err error) {
 		r, err = c.answer(in)

@@ -44,8 +44,12 @@ func Run(c Config, call Call) (int, error) {
 	if call.TellsDir {
 		command.Argv[3] = fmt.Sprintf(`__sandboxd_dir=$TMPDIR/%s; eval %s && { builtin pwd -P 2>/dev/null >|"$__sandboxd_dir" || :; }`, dirFile, quote(call.Command))
 	}
+	sources, err := c.sources()
+	if err != nil {
+		return 0, err
+	}
 	call.replaceReport(unfinishedNote)
-	outcome, err := session.Run(call.Session, session.Settings{Policies: c.withDefaults().Policies, Workdir: c.Workdir}, command)
+	outcome, err := session.Run(call.Session, session.Settings{Policies: sources, Workdir: c.Workdir}, command)
 	if err != nil {
 		call.replaceReport("")
 		return call.abandon(err)

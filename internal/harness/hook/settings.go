@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/sandboxd/sandboxd/internal/plan/project"
 )
 
 // prefixForm stands in for a harness's name to ask for a shell prefix.
@@ -55,6 +56,21 @@ func Settings(c Config, managed bool, out io.Writer) (err error) {
 		return err
 	}
 	return s.writeSettings(h, managed, out)
+}
+
+// ProjectSettings is Settings for a project's own policy, which need not exist yet.
+func ProjectSettings(harness, dir string, out io.Writer) error {
+	c := Config{Harness: harness, Workdir: dir}
+	s, err := c.check()
+	if err != nil {
+		return err
+	}
+	h, err := c.harness()
+	if err != nil {
+		return err
+	}
+	s.Policies = []string{project.Source}
+	return s.writeSettings(h, false, out)
 }
 
 func (s *setup) writePrefix(managed bool, out io.Writer) error {

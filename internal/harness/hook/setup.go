@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/plan"
+	"github.com/sandboxd/sandboxd/internal/sandbox"
 	"github.com/sandboxd/sandboxd/internal/workbench/check"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
@@ -43,11 +44,15 @@ func (c Config) check() (s *setup, err error) {
 		return nil, errors.New("--records needs an absolute path")
 	}
 	c = c.withDefaults()
-	policy, err := policies.Load(c.Policies...)
+	sources, err := c.sources()
 	if err != nil {
 		return nil, err
 	}
-	for _, source := range c.Policies {
+	policy, err := policies.Load(sources...)
+	if err != nil {
+		return nil, err
+	}
+	for _, source := range sources {
 		if file, _ := filepath.Abs(source); !filepath.IsAbs(source) && slices.Contains(policy.Files, file) {
 			return nil, fmt.Errorf("--policy needs a preset's name or an absolute path, such as %s", file)
 		}
@@ -77,6 +82,11 @@ func (c Config) withDefaults() Config {
 		c.Policies = []string{"strict"} // named, or the run would heed SANDBOXD_POLICY
 	}
 	return c
+}
+
+// sources checks the project's policy at each call, since a pull can change it.
+func (c Config) sources() ([]string, error) {
+	return sandbox.PolicySources(c.withDefaults().Policies, c.Workdir)
 }
 
 // checkReach refuses a policy under which one call could undo the next one's sandbox.

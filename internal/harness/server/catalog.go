@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/internal/sandbox"
 	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
 	"github.com/sandboxd/sandboxd/policies"
 )
@@ -19,17 +20,23 @@ const (
 	// valid and lack its deny rules, and two writes in one clock tick look alike.
 	settleTime   = 100 * time.Millisecond
 	settleRounds = 30
+
+	defaultName = "default"
 )
 
 // catalog is the policies of one directory, as their files now are.
 type catalog struct {
-	dir    string
-	mu     sync.Mutex
-	loaded map[string]*entry // by file name
+	dir string
+	// byDefault are the sources of defaultName, if it has any. root is where its project is looked for.
+	byDefault []string
+	root      string
+	mu        sync.Mutex
+	loaded    map[string]*entry // by file name
 }
 
 // entry does not change once it is made.
 type entry struct {
+	sources  []string
 	policy   *policies.Policy
 	err      error
 	files    []string
@@ -73,11 +80,14 @@ func (c *catalog) get(name string) (*policies.Policy, error) {
 // guarded lists the directory, and the files that it does not cover: rules kept
 // elsewhere, and whatever is reached through a link.
 func (c *catalog) guarded(loaded map[string]*entry) []string {
-	paths := []string{c.dir}
+	var paths []string
+	if c.dir != "" {
+		paths = append(paths, c.dir)
+	}
 	real := fsrules.Resolve(c.dir)
 	for _, e := range loaded {
 		for _, file := range e.files {
-			if rest, inside := strings.CutPrefix(file, c.dir+"/"); !inside || fsrules.Resolve(file) != real+"/"+rest {
+			if rest, inside := strings.CutPrefix(file, c.dir+"/"); c.dir == "" || !inside || fsrules.Resolve(file) != real+"/"+rest {
 				paths = append(paths, file)
 			}
 		}
@@ -91,7 +101,7 @@ func (c *catalog) refresh() (map[string]*entry, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	names, err := os.ReadDir(c.dir)
-	if err != nil {
+	if err != nil && c.dir != "" {
 		return nil, err
 	}
 	loaded := make(map[string]*entry, len(names))
@@ -102,23 +112,43 @@ func (c *catalog) refresh() (map[string]*entry, error) {
 		}
 		e := c.loaded[name]
 		if e == nil || !e.settled || !slices.Equal(e.versions, paths.Versions(e.files)) {
-			e = load(filepath.Join(c.dir, name))
+			path := filepath.Join(c.dir, name)
+			e = load([]string{path}, path)
 		}
 		loaded[name] = e
+	}
+	if c.byDefault != nil {
+		loaded[defaultName] = c.refreshDefault()
 	}
 	c.loaded = loaded
 	return loaded, nil
 }
 
-// read loads the policy, and notes each file that could change the outcome.
-func (e *entry) read(path string) error {
-	// Reading a FIFO would hold up every client.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return invalidPolicy.because("%s is not a regular file", path)
-	}
-	policy, err := policies.Load(path)
+// refreshDefault asks for the sources anew, as a project's policy can lose its user's trust.
+func (c *catalog) refreshDefault() *entry {
+	sources, err := sandbox.PolicySources(c.byDefault, c.root)
 	if err != nil {
-		if partial, _ := policies.Examine(path); partial != nil {
+		return &entry{err: err, settled: true}
+	}
+	e := c.loaded[defaultName]
+	if e == nil || e.err != nil || !e.settled || !slices.Equal(e.sources, sources) || !slices.Equal(e.versions, paths.Versions(e.files)) {
+		return load(sources)
+	}
+	return e
+}
+
+// read loads the policy, and notes each file that could change the outcome.
+func (e *entry) read() error {
+	for _, path := range e.files {
+		// Reading a FIFO would hold up every client.
+		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+			return invalidPolicy.because("%s is not a regular file", path)
+		}
+	}
+	policy, err := policies.Load(e.sources...)
+	if err != nil {
+		for _, source := range e.sources {
+			partial, _ := policies.Examine(source)
 			e.files = append(e.files, partial.Files...) // the mistake may be in one of these
 		}
 		return err
@@ -129,10 +159,10 @@ func (e *entry) read(path string) error {
 	return err
 }
 
-func load(path string) *entry {
+func load(sources []string, files ...string) *entry {
 	start := time.Now()
-	e := &entry{files: []string{path}}
-	e.err = e.read(path)
+	e := &entry{sources: sources, files: files}
+	e.err = e.read()
 	e.files = slices.Compact(e.files)
 	// Taken after reading, so a write during it counts as recent. A time far
 	// ahead is another machine's clock.

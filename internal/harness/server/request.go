@@ -88,6 +88,7 @@ type runRequest struct {
 
 	Session    string         `json:"session"`
 	Background bool           `json:"background"`
+	KeepInput  bool           `json:"keep_input"`
 	Terminal   terminalOption `json:"tty"`
 }
 
@@ -111,8 +112,8 @@ func (r runRequest) fill(spec *launcher.Spec) error {
 		spec.Argv = []string{"/bin/sh", "-c", r.Command}
 	}
 	for name, value := range r.Env {
-		if !settable(spec.Policy.Environment, name) {
-			return forbidden.because("env can set only what the policy lists in environment.pass and does not set itself, not %.80q", name)
+		if name == "" || strings.Contains(name, "=") {
+			return forbidden.because("env cannot set %.80q, which is no variable's name", name)
 		}
 		// Always with a value: a bare name would pass the server's own.
 		spec.Env = append(spec.Env, name+"="+value)
@@ -137,8 +138,8 @@ func (r runRequest) checkCombination() error {
 	switch {
 	case r.Command != "" && r.Argv != nil:
 		return badRequest.because("give argv or command, not both")
-	case r.Session == "" && (r.Background || r.Terminal.size != nil):
-		return badRequest.because("background and tty need a session; POST /v1/sessions starts one")
+	case r.Session == "" && (r.Background || r.KeepInput || r.Terminal.size != nil):
+		return badRequest.because("background, keep_input and tty need a session; POST /v1/sessions starts one")
 	case r.Background && r.Stream:
 		return badRequest.because("a background command cannot be streamed; read its output from the session")
 	}
@@ -155,11 +156,17 @@ func checkPath(field, path string) error {
 	return nil
 }
 
-// settable keeps to the variables that the policy leaves to its caller. With
+// checkEnv keeps to the variables that the policy leaves to its caller. With
 // LD_PRELOAD, say, a client could run any code as a program that the policy trusts.
-func settable(env policies.Environment, name string) bool {
-	_, fixed := env.Set[name]
-	return !fixed && name != "" && !strings.Contains(name, "=") && glob.MatchesName(env.Pass, name)
+func checkEnv(spec *launcher.Spec) error {
+	env := spec.Policy.Environment
+	for _, pair := range spec.Env {
+		name, _, _ := strings.Cut(pair, "=")
+		if _, fixed := env.Set[name]; fixed || !glob.MatchesName(env.Pass, name) {
+			return forbidden.because("env can set only what the policy lists in environment.pass and does not set itself, not %.80q", name)
+		}
+	}
+	return nil
 }
 
 func (r callRequest) fill(spec *launcher.Spec) error {
@@ -228,6 +235,8 @@ func (s *Server) specOf(request order, joined *session) (spec launcher.Spec, err
 			*limit = timeout
 		}
 	}
-	err = request.fill(&spec)
+	if err = request.fill(&spec); err == nil && !s.config.Private {
+		err = checkEnv(&spec)
+	}
 	return spec, err
 }

@@ -29,8 +29,12 @@ const (
 
 // Config is what the operator decides.
 type Config struct {
-	Socket      string
-	Policies    string   // a directory
+	Socket   string
+	Policies string // a directory
+	// Default, if not nil, lists the sources of the policy that clients call "default".
+	Default []string
+	// Private says that the one client chose the policy, and so may set any variable too.
+	Private     bool
 	Roots       []string // where workdirs may lie; default: the current directory
 	MaxRuns     int
 	MaxQueue    int
@@ -60,8 +64,8 @@ type Server struct {
 // Listen checks the configuration and takes the socket.
 func Listen(config Config) (*Server, error) {
 	switch {
-	case config.Socket == "" || config.Policies == "":
-		return nil, errors.New("give --socket PATH and --policies DIR")
+	case config.Socket == "" || config.Policies == "" && config.Default == nil:
+		return nil, errors.New("give --socket PATH, and --policies DIR or --policy FILE")
 	case config.MaxRuns < 1 || config.MaxQueue < 0:
 		return nil, errors.New("--max-runs must be at least 1, and --max-queue at least 0")
 	case config.MaxSessions < 0:
@@ -73,7 +77,7 @@ func Listen(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := realDir(config.Policies); err != nil {
+	if _, err := realDir(config.Policies); err != nil && config.Policies != "" {
 		return nil, fmt.Errorf("--policies: %w", err)
 	}
 	// Links are kept in both: the operator may repoint them, and runs may not.
@@ -82,10 +86,13 @@ func Listen(config Config) (*Server, error) {
 	if err := errors.Join(errDir, errSocket); err != nil {
 		return nil, err
 	}
+	if config.Policies == "" {
+		dir = ""
+	}
 	config.Roots = roots
 	config.Socket = socket
 	warning := config.fitToDescriptors()
-	s := &Server{Warning: warning, config: config, policies: &catalog{dir: dir}, pool: newPool(config.MaxRuns, config.MaxQueue)}
+	s := &Server{Warning: warning, config: config, policies: &catalog{dir: dir, byDefault: config.Default, root: roots[0]}, pool: newPool(config.MaxRuns, config.MaxQueue)}
 	s.sessions = newSessions(config.MaxSessions)
 	if config.Records != nil {
 		s.recordFiles = config.Records.Guarded()

@@ -35,7 +35,7 @@ func commandOf(request runRequest, spec launcher.Spec) launcher.Command {
 		Unattended: request.Background,
 	}
 	// Input that came with the request is all of it.
-	command.KeepInput = request.Background && spec.Stdin == nil
+	command.KeepInput = (request.Background || request.KeepInput) && spec.Stdin == nil
 	return command
 }
 

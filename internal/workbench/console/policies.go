@@ -12,6 +12,7 @@ import (
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/paths"
 	"github.com/sandboxd/sandboxd/internal/plan/policyfile"
+	"github.com/sandboxd/sandboxd/internal/plan/project"
 	"github.com/sandboxd/sandboxd/internal/tools/policydiff"
 	"github.com/sandboxd/sandboxd/internal/workbench/console/drafts"
 	"github.com/sandboxd/sandboxd/policies"
@@ -132,7 +133,11 @@ func (c *Console) savePolicy(r *http.Request, record *change) (any, error) {
 		return nil, refusal{status: http.StatusForbidden, Message: d.Path + " is read-only to the user who runs the console"}
 	}
 	report := d.Check(c.place())
-	written, err := d.Save(c.place())
+	var written []string
+	err = project.Trust{State: c.state}.Keeping(d.Path, func() (err error) {
+		written, err = d.Save(c.place())
+		return err
+	})
 	if len(written) > 0 {
 		record.did(savePolicyAction, d.Path, fmt.Sprintf("%d wider, %d narrower\n%s", len(report.Wider), len(report.Narrower), policydiff.Outline(report.Wider)))
 	}

@@ -14,6 +14,7 @@ import (
 	"net/netip"
 
 	"github.com/sandboxd/sandboxd/internal/sandbox"
+	"github.com/sandboxd/sandboxd/internal/tools/rates"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -74,6 +75,10 @@ type Spec struct {
 
 	// Grants, if set, are shared with the other runs and sandboxes that have them.
 	Grants *Grants
+	// Rates, if set, makes the runs and sandboxes that have it share the policy's rates.
+	Rates *Rates
+	// TraceParent goes in the first record, so that an export puts the run under that span.
+	TraceParent string
 	// Session puts the run among those of the Sandbox with this Name, in the records and for Undo.
 	Session string
 	// Routine leaves the run out of the history, unless it changes a file, is refused
@@ -103,6 +108,9 @@ type Call struct {
 	// Preview is shown to whoever approves the call, and is part of what they approve.
 	Preview string
 }
+
+// Rates counts requests and calls against a policy's rates. The zero value is ready.
+type Rates = rates.Meter
 
 // Result is how a run went.
 type Result = records.Result
@@ -148,6 +156,7 @@ func (s Spec) config() sandbox.Config {
 		Call:         (*sandbox.Call)(s.Call),
 		Beside:       s.Beside.unwrap(),
 		Grants:       s.Grants.unwrap(),
+		Rates:        s.Rates,
 		Gated:        s.Mediate != nil,
 		Records:      s.Records,
 	}
@@ -158,6 +167,7 @@ func (s Spec) command() sandbox.Command {
 		Argv:               s.Argv,
 		Dir:                s.Dir,
 		RunID:              s.RunID,
+		TraceParent:        s.TraceParent,
 		Routine:            s.Routine,
 		Stdin:              s.Stdin,
 		Stdout:             s.Stdout,

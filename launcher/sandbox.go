@@ -31,6 +31,7 @@ type Config struct {
 	Records io.Writer
 	Reload  func() (*policies.Policy, error)
 	Grants  *Grants
+	Rates   *Rates
 
 	CgroupParent string
 	FixedWorkdir bool
@@ -50,10 +51,11 @@ type Command struct {
 	// Dir is where it starts, taken from the workdir. It grants nothing.
 	Dir string
 	// Env is added to the variables, for this command alone.
-	Env   []string
-	Task  string
-	Agent string
-	RunID string
+	Env         []string
+	Task        string
+	Agent       string
+	RunID       string
+	TraceParent string
 	// Timeout takes the place of the policy's limits.timeout.
 	Timeout time.Duration
 
@@ -101,6 +103,7 @@ func Open(config Config) (*Sandbox, error) {
 		CgroupParent: config.CgroupParent,
 		NoFallback:   config.NoFallback,
 		Records:      config.Records,
+		Rates:        config.Rates,
 		Grants:       config.Grants.unwrap(),
 	})
 	if err != nil {
@@ -137,6 +140,7 @@ func (s *Sandbox) commandOf(command Command) sandbox.Command {
 		Task:               command.Task,
 		Agent:              command.Agent,
 		RunID:              command.RunID,
+		TraceParent:        command.TraceParent,
 		Timeout:            command.Timeout,
 		Stdin:              command.Stdin,
 		Stdout:             command.Stdout,

@@ -3,6 +3,7 @@ package policies
 import (
 	"bytes"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -54,7 +55,7 @@ func Compose(base string, references ...string) ([]byte, error) {
 		return nil, fmt.Errorf("compose %s: %w", base, err)
 	}
 	// The sum can pass a limit that each part kept to.
-	if _, problems := examine(read("the composed policy", text, "")); len(problems) > 0 {
+	if _, problems := examine(read(filepath.Join(filepath.Dir(base), "the composed policy"), text, "")); len(problems) > 0 {
 		return nil, problems
 	}
 	return text, nil

@@ -12,11 +12,13 @@ import (
 
 // YAML returns the effective policy, defaults included, as one policy file that
 // loads back to the same settings. Equal policies give equal bytes.
-func (p *Policy) YAML() ([]byte, error) {
+func (p *Policy) YAML() ([]byte, error) { return encodeYAML(p.document()) }
+
+func encodeYAML(document any) ([]byte, error) {
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	if err := encoder.Encode(p.document()); err != nil {
+	if err := encoder.Encode(document); err != nil {
 		return nil, fmt.Errorf("encode policy: %w", err)
 	}
 	if err := encoder.Close(); err != nil {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // Load reads each source, a file or a preset's name, and merges them. With no
@@ -15,12 +16,14 @@ import (
 //
 // A preset's name always means the preset, so that a tool cannot widen its next
 // run by leaving a file called "strict" in the workdir; "./strict" is the file.
-func Load(sources ...string) (*Policy, error) {
+func Load(sources ...string) (*Policy, error) { return finish(readSources(sources)) }
+
+func readSources(sources []string) ([]*layer, Problems) {
 	if len(sources) == 0 {
-		return finish([]*layer{{}}, nil)
+		return []*layer{{}}, nil
 	}
 	if len(sources) > maxSources {
-		return nil, Problems{{File: sources[maxSources], Message: fmt.Sprintf("more than %d policies were given", maxSources)}}
+		return []*layer{{}}, Problems{{File: sources[maxSources], Message: fmt.Sprintf("more than %d policies were given", maxSources)}}
 	}
 	var layers []*layer
 	var problems Problems
@@ -29,7 +32,7 @@ func Load(sources ...string) (*Policy, error) {
 		layers = append(layers, l)
 		problems = append(problems, errs...)
 	}
-	return finish(layers, problems)
+	return layers, problems
 }
 
 // Parse is Load for one file that is already in memory. Messages call it name.
@@ -43,14 +46,24 @@ func Parse(name string, data []byte) (*Policy, error) {
 func Examine(source string) (*Policy, Problems) { return examine(readSource(source)) }
 
 func examine(l *layer, problems Problems) (*Policy, Problems) {
-	layers, unfilled := withPresets([]*layer{l})
+	layers, unfilled := expand([]*layer{l})
 	p, errs := merge(layers)
 	return p, slices.Concat(problems, unfilled, errs)
 }
 
 func finish(layers []*layer, problems Problems) (*Policy, error) {
-	layers, errs := withPresets(layers)
-	problems = append(problems, errs...)
+	layers, errs := expand(layers)
+	return mergeAll(layers, append(problems, errs...))
+}
+
+// expand adds the files and presets that the layers name.
+func expand(layers []*layer) ([]*layer, Problems) {
+	layers, unread := withExtended(layers)
+	layers, unfilled := withPresets(layers)
+	return layers, append(unread, unfilled...)
+}
+
+func mergeAll(layers []*layer, problems Problems) (*Policy, error) {
 	if !slices.ContainsFunc(layers, func(l *layer) bool { return !l.fragment || l.reference != "" }) {
 		problems = append(problems, layers[0].at.problem(
 			"this is a fragment (it has preset and no version), which adds to another policy", `give "--policy strict" before it`))
@@ -108,6 +121,23 @@ func readFile(name string) ([]byte, error) {
 	}
 	defer f.Close()
 	return io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+}
+
+// readRegular reads a file that another names. A FIFO in its place must not hold up the run.
+func readRegular(name string, limit, flags int) ([]byte, error) {
+	f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|flags, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%q is not a regular file", name)
+	}
+	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
+	if len(data) > limit {
+		err = fmt.Errorf("%q is larger than %d KiB", name, limit>>10)
+	}
+	return data, err
 }
 
 func unreadable(source string, err error) Problem {

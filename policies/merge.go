@@ -22,7 +22,8 @@ func merge(layers []*layer) (*Policy, Problems) {
 		problems = append(problems, agree("run_as_group", &all.Process.RunAsGroup, l.Process.RunAsGroup, l.groupAt)...)
 		problems = append(problems, all.addToolPolicy(l)...)
 		all.Warnings = append(all.Warnings, l.Warnings...)
-		all.file = cmp.Or(l.file, all.file)
+		all.file = cmp.Or(l.namedLast, l.file, all.file)
+		all.extended = append(all.extended, l.extended...)
 		all.texts += l.texts
 		all.Files = union(all.Files, l.Files...)
 		all.Clients.add(l.Clients)
@@ -117,14 +118,7 @@ func (l *layer) addRestrictions(more *layer) {
 	l.Exec.NoShell = l.Exec.NoShell || more.Exec.NoShell
 	l.addMiddlewares(more.Middlewares)
 
-	tighten(&l.Limits.Timeout, more.Limits.Timeout)
-	tighten(&l.Limits.CPUTime, more.Limits.CPUTime)
-	tighten(&l.Limits.Idle, more.Limits.Idle)
-	tighten(&l.Limits.CPUs, more.Limits.CPUs)
-	tighten(&l.Limits.Memory, more.Limits.Memory)
-	tighten(&l.Limits.Pids, more.Limits.Pids)
-	tighten(&l.Limits.Output, more.Limits.Output)
-	tighten(&l.Limits.FileSize, more.Limits.FileSize)
+	l.Limits.tighten(more.Limits)
 
 	l.addUndo(more)
 	if more.WatchSource != "" && (l.WatchSource == "" || more.Watch < l.Watch) {
@@ -135,6 +129,17 @@ func (l *layer) addRestrictions(more *layer) {
 		l.OnViolation = more.OnViolation
 		l.onViolationAt = more.onViolationAt
 	}
+}
+
+func (l *Limits) tighten(other Limits) {
+	tighten(&l.Timeout, other.Timeout)
+	tighten(&l.CPUTime, other.CPUTime)
+	tighten(&l.Idle, other.Idle)
+	tighten(&l.CPUs, other.CPUs)
+	tighten(&l.Memory, other.Memory)
+	tighten(&l.Pids, other.Pids)
+	tighten(&l.Output, other.Output)
+	tighten(&l.FileSize, other.FileSize)
 }
 
 func tighten[T time.Duration | int64 | float64](limit *T, other T) {

@@ -47,6 +47,8 @@ type Endpoint struct {
 	DenyRules   []Rule      `json:"deny_rules,omitempty" yaml:"deny_rules,omitempty"`
 	AllowedIPs  []string    `json:"allowed_ips,omitempty" yaml:"allowed_ips,omitempty"` // see Ranges
 
+	Rate Rate `json:"rate,omitempty" yaml:"rate,omitempty"`
+
 	AllowEncodedSlash bool `json:"allow_encoded_slash,omitempty" yaml:"allow_encoded_slash,omitempty"`
 	FollowRedirects   bool `json:"follow_redirects,omitempty" yaml:"follow_redirects,omitempty"`
 

@@ -47,6 +47,9 @@ type Policy struct {
 
 	file  string // the absolute path of the last one
 	texts string // the SHA-256 of each, in order
+
+	extended []string
+	ceilings []Ceiling
 }
 
 // File returns the absolute path of the last policy file that was loaded, or "".

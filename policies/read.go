@@ -21,6 +21,8 @@ type layer struct {
 	hasOwnNetwork bool     // it has network rules that no fix brought
 	reference     string   // how it was named, if it is one of our presets
 	presets       []string // those that it names
+	extends       []extension
+	namedLast     string // see withExtended
 
 	// Where the settings are that can clash with another file's.
 	at, filesystemAt, userAt, groupAt, onViolationAt, classifierAt, notifyAt, sharedTmpAt position
@@ -56,6 +58,7 @@ func (l *layer) read(top *section) {
 	version := top.get("version")
 	preset := top.get("preset")
 	l.readPresets(top.get("presets"))
+	l.readExtends(top.get("extends"))
 	l.readFilesystem(top.get("filesystem_policy"))
 	l.readLandlock(top.get("landlock").section())
 	l.readProcess(top.get("process").section())

@@ -106,6 +106,9 @@ func readEndpoint(v value) Endpoint {
 	if len(v.d.errors) == before {
 		e.checkProtocol(s)
 	}
+	if len(v.d.errors) == before && e.Rate != "" && (!e.Inspected() || e.Raw()) {
+		s.peek("rate").fail("rate counts requests, and this endpoint's are not read", `add "protocol: rest" and "access: full", without "tls: skip"`)
+	}
 	e.checkSigning(s)
 	if e.AnyHost {
 		checkAnyHost(s)
@@ -199,6 +202,7 @@ func (e *Endpoint) readInspection(s *section) {
 		rule.Path = deniedPath(rule.Path)
 		e.DenyRules = append(e.DenyRules, rule)
 	}
+	e.Rate = readRate(s.get("rate"))
 	e.AllowEncodedSlash = s.get("allow_encoded_slash").flag()
 	e.FollowRedirects = s.get("follow_redirects").flag()
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/url"
 	"os"
@@ -110,18 +109,9 @@ func (d *decoder) readRuleFile(name string, limit int) (RuleFile, error) {
 }
 
 func readRuleFile(name string, limit, flags int) (RuleFile, error) {
-	// A FIFO in its place must not hold up the run.
-	f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|flags, 0)
-	if err != nil {
-		return RuleFile{}, fmt.Errorf("cannot read the rules: %w", err)
-	}
-	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return RuleFile{}, fmt.Errorf("%q is not a regular file", name)
-	}
-	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
-	if len(data) > limit {
-		err = fmt.Errorf("%q is larger than %d KiB", name, limit>>10)
+	data, err := readRegular(name, limit, flags)
+	if errors.As(err, new(*fs.PathError)) {
+		err = fmt.Errorf("cannot read the rules: %w", err)
 	}
 	return RuleFile{name, toUTF8(data)}, err
 }

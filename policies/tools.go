@@ -32,6 +32,7 @@ type Tool struct {
 	Argv         []string             `json:"argv"` // with {name} for each argument
 	Args         map[string]*Argument `json:"args,omitempty"`
 	Capabilities []Capability         `json:"capabilities,omitempty"`
+	Rate         Rate                 `json:"rate,omitempty"`
 	Source       string               `json:"-"` // "file:line"
 
 	at position
@@ -125,7 +126,7 @@ func readTools(v value) (all []Tool) {
 		}
 		s := item.section()
 		t := Tool{Name: item.name, Description: s.get("description").scalar(maxTextBytes),
-			Capabilities: readCapabilities(s.get("capabilities")), Source: item.keyAt.source(), at: item.keyAt}
+			Capabilities: readCapabilities(s.get("capabilities")), Rate: readRate(s.get("rate")), Source: item.keyAt.source(), at: item.keyAt}
 		for _, arg := range s.get("args").pairs() {
 			if !isVariableName(arg.name) {
 				v.d.fail(arg.keyAt, fmt.Sprintf("%.80q cannot name an argument", arg.name), "use letters, digits and _")

@@ -54,6 +54,9 @@ func Read(r io.Reader) iter.Seq2[Record, error] {
 	}
 }
 
+// Parse decodes one whole line, as a run's writer of records gets it.
+func Parse(line []byte) (Record, error) { return decode(line, 1) }
+
 func readLines(in *bufio.Reader, yield func(Record, error) bool) {
 	var line []byte
 	for number := 1; ; number++ {

@@ -40,6 +40,8 @@ type RunStart struct {
 	Host  string `json:"host,omitempty"`
 	Agent string `json:"agent,omitempty"`
 	Task  string `json:"task,omitempty"`
+	// TraceParent is the caller's place in a trace, in the form of W3C Trace Context.
+	TraceParent string `json:"traceparent,omitempty"`
 
 	Argv         []string        `json:"argv"`
 	Tool         string          `json:"tool,omitempty"`

@@ -22,6 +22,8 @@ type Result struct {
 	UndoComplete bool `json:"undo_complete"`
 	// DryRun says that the changes were made in a copy of the workdir, and only kept.
 	DryRun bool `json:"dry_run,omitempty"`
+	// RetryAfter is set if a call was past its tool's rate, to the seconds until the next is taken.
+	RetryAfter int `json:"retry_after,omitempty"`
 	// Interrupted says that Ctrl-C killed the tool of a dedicated run.
 	Interrupted bool `json:"-"`
 }

@@ -17,6 +17,7 @@ type checkerFlags struct {
 
 func (f *checkerFlags) register(cmd *cobra.Command) {
 	f.policyFlags.register(cmd)
+	f.ceilings.register(cmd)
 	cmd.Flags().StringVar(&f.workdir, "workdir", "", "the tool's working `directory` (default: the current one)")
 	cmd.Flags().StringVar(&f.task, "task", "", "the user's task, as `text` for rules on context.task")
 }

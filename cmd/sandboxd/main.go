@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,10 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/internal/harness/session"
-	"github.com/sandboxd/sandboxd/internal/sandbox"
 	"github.com/sandboxd/sandboxd/internal/sandbox/spawn"
 	"github.com/sandboxd/sandboxd/launcher"
-	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
 
@@ -90,7 +87,7 @@ func rootCommand(args []string) *cobra.Command {
 	if len(args) > 0 && args[0] == "run" {
 		return root
 	}
-	root.AddCommand(initCommand(), trustCommand(), callCommand(), sessionCommand(), logCommand(), patchCommand(), undoCommand(), applyCommand(), policyCommand(), approvalsCommand(), reportCommand(), consoleCommand(), serveCommand(), mcpCommand(), hookCommand(), doctorCommand())
+	root.AddCommand(initCommand(), trustCommand(), callCommand(), sessionCommand(), logCommand(), patchCommand(), undoCommand(), applyCommand(), policyCommand(), approvalsCommand(), reportCommand(), exportCommand(), consoleCommand(), serveCommand(), mcpCommand(), hookCommand(), doctorCommand())
 	addAbout(root, args)
 	return root
 }
@@ -147,49 +144,4 @@ func printJSON[T any](value T) error {
 	encoder := json.NewEncoder(&stdout)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
-}
-
-// policyFlags are the flags of every command that takes a policy.
-type policyFlags struct {
-	sources []string
-	json    bool
-	cmd     *cobra.Command
-}
-
-func (f *policyFlags) register(cmd *cobra.Command) {
-	f.cmd = cmd
-	cmd.Flags().StringArrayVar(&f.sources, "policy", nil, "a policy `file`, a preset's name or \"project\"; repeatable (default $SANDBOXD_POLICY, the project's, or strict)")
-	cmd.Flags().BoolVar(&f.json, "json", false, "print one JSON object")
-}
-
-// named returns the sources to load. With none, strict applies.
-func (f *policyFlags) named() ([]string, error) {
-	given, err := f.given()
-	if err != nil {
-		return nil, err
-	}
-	workdir, _ := f.cmd.Flags().GetString("workdir") // not every command has it
-	return sandbox.PolicySources(given, workdir)
-}
-
-func (f *policyFlags) given() ([]string, error) {
-	if f.sources != nil {
-		return f.sources, nil
-	}
-	sources := filepath.SplitList(os.Getenv("SANDBOXD_POLICY"))
-	for _, source := range sources[min(1, len(sources)):] {
-		// A message about the pieces of a URL would show its password.
-		if first, _, _ := strings.Cut(source, "/"); strings.Contains(first, "=") {
-			return nil, errors.New("SANDBOXD_POLICY cannot carry a preset's parameters; use --policy")
-		}
-	}
-	return sources, nil
-}
-
-func (f *policyFlags) load() (*policies.Policy, error) {
-	sources, err := f.named()
-	if err != nil {
-		return nil, err
-	}
-	return policies.Load(sources...)
 }

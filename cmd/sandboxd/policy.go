@@ -26,6 +26,7 @@ func policyCommand() *cobra.Command {
 }
 
 func validateCommand() *cobra.Command {
+	var ceilings ceilingFlag
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "validate FILE...",
@@ -39,8 +40,12 @@ func validateCommand() *cobra.Command {
 			}{Valid: true}
 			workdir, _ := os.Getwd()
 			home, _ := os.UserHomeDir()
+			files, err := ceilings.absolute()
+			if err != nil {
+				return err
+			}
 			for _, source := range sources {
-				v, err := validate.File(source, workdir, home)
+				v, err := validate.File(source, workdir, home, files...)
 				if err != nil {
 					return err
 				}
@@ -61,6 +66,7 @@ func validateCommand() *cobra.Command {
 			return nil
 		},
 	}
+	ceilings.register(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	return cmd
 }
@@ -78,20 +84,25 @@ func printValidation(v validate.Result) {
 
 func showCommand() *cobra.Command {
 	var f policyFlags
+	var origins bool
 	cmd := &cobra.Command{
 		Use:     "show",
 		Short:   "Print the effective policy, after merging and defaults",
 		Example: "  sandboxd policy show --policy strict --policy agent.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			policy, err := f.load()
+			sources, err := f.named()
 			if err != nil {
 				return err
 			}
 			if f.json {
+				policy, err := policies.Load(sources...)
+				if err != nil {
+					return err
+				}
 				return printJSON(policy)
 			}
-			text, err := policy.YAML()
+			text, err := policies.Show(origins, sources...)
 			if err == nil {
 				_, err = os.Stdout.Write(text)
 			}
@@ -99,5 +110,7 @@ func showCommand() *cobra.Command {
 		},
 	}
 	f.register(cmd)
+	cmd.Flags().BoolVar(&origins, "origins", false, "say in comments where each rule came from, as is done for a policy with extends")
+	cmd.MarkFlagsMutuallyExclusive("origins", "json")
 	return cmd
 }

@@ -114,6 +114,7 @@ func (f *runFlags) register(cmd *cobra.Command) {
 		return f.show(launcher.NotStarted(f.spec, err))
 	})
 	f.policyFlags.register(cmd)
+	f.ceilings.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.spec.Task, "task", "", "the user's task, as `text` for the classifier and approvers")
 	flags.StringVar(&f.spec.Agent, "agent", os.Getenv("SANDBOXD_AGENT"), "the `name` of the agent that asks, for the records; also $SANDBOXD_AGENT")

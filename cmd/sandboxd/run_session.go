@@ -79,6 +79,10 @@ func (f *runFlags) sessionSettings(cmd *cobra.Command) (settings session.Setting
 	if err != nil {
 		return settings, err
 	}
+	settings.Ceilings, err = f.ceilings.absolute()
+	if err != nil {
+		return settings, err
+	}
 	settings.Policies, err = f.sessionSources()
 	return settings, err
 }

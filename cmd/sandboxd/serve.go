@@ -1,7 +1,9 @@
 package main
 
 import (
+	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"os/signal"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/sandboxd/sandboxd/internal/events/export"
 	"github.com/sandboxd/sandboxd/internal/events/recordfile"
 	"github.com/sandboxd/sandboxd/internal/harness/server"
 )
@@ -16,7 +19,8 @@ import (
 func serveCommand() *cobra.Command {
 	var config server.Config
 	var hosts []string
-	var records string
+	var records, metrics, collector string
+	var ceilings ceilingFlag
 	cmd := &cobra.Command{
 		Use:   "serve --socket PATH --policies DIR",
 		Short: "Run commands for clients, over HTTP on a Unix socket",
@@ -31,6 +35,23 @@ func serveCommand() *cobra.Command {
 			config.Hosts, err = parseHosts(hosts)
 			if err != nil {
 				return err
+			}
+			config.Ceilings, err = ceilings.absolute()
+			if err != nil {
+				return err
+			}
+			if cmd.Flags().Changed("metrics") {
+				config.Metrics, err = netip.ParseAddrPort(metrics)
+				if err != nil {
+					return fmt.Errorf("--metrics %.80q: want an address and a port, such as 127.0.0.1:9464", metrics)
+				}
+			}
+			if cmd.Flags().Changed("otlp") {
+				config.Collector, err = export.NewSender(collector, os.Getenv("OTEL_EXPORTER_OTLP_HEADERS"), func(text string) { say("warning: " + text) })
+				if err != nil {
+					return err
+				}
+				defer config.Collector.Close()
 			}
 			if records != "" {
 				config.Records, err = recordfile.Open(records)
@@ -66,6 +87,9 @@ func serveCommand() *cobra.Command {
 	flags.StringArrayVar(&config.Default, "policy", nil, "a `file` or preset of the policy that clients call \"default\"; repeatable")
 	flags.BoolVar(&config.Private, "private", false, "serve one program: end when stdin does, and offer what \"sandboxd run\" would use as \"default\"")
 	flags.StringArrayVar(&config.Roots, "root", nil, "a `directory` under which workdirs may lie; repeatable (default: the current one)")
+	ceilings.register(cmd)
+	flags.StringVar(&metrics, "metrics", "", "serve /metrics, and nothing else, at this `ADDRESS:PORT` too")
+	flags.StringVar(&collector, "otlp", "", "send records and spans to the OTLP/HTTP collector at this `URL`, such as http://127.0.0.1:4318")
 	flags.IntVar(&config.MaxRuns, "max-runs", 64, "how many runs go at once")
 	flags.IntVar(&config.MaxQueue, "max-queue", 256, "how many more may wait")
 	flags.IntVar(&config.MaxSessions, "max-sessions", 256, "how many sessions may be open")

@@ -32,7 +32,7 @@ var ErrNoPolicy = errors.New("no policy was given")
 //
 // After the last it does not change, and is safe for concurrent use.
 type Plan struct {
-	// Policy is the one that was asked for, with the guardrails that apply.
+	// Policy is the one that was asked for, with the guardrails and the ceilings' restrictions that apply.
 	Policy *policies.Policy
 	// Bound is Policy with this run's places filled in.
 	Bound *policies.Policy
@@ -71,6 +71,10 @@ func New(policy *policies.Policy, workdir string) (*Plan, error) {
 	p := &Plan{}
 	p.Host.Workdir = absolute
 	p.Host.Home, _ = os.UserHomeDir() // without one, "~/" grants nothing
+	policy, err = UnderCeilings(policy)
+	if err != nil {
+		return nil, err
+	}
 	p.Policy, err = WithGuardrails(policy, absolute)
 	if err != nil {
 		// A workdir that is no directory has no guardrails to read, and is the real fault.

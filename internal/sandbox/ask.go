@@ -75,7 +75,7 @@ func (s *Sandbox) prepareGrant(source policies.Source) (*asking.Grant, error) {
 	}
 	_, errBeside := now.policy.With(addition)
 	_, errRules := now.network.With(addition.Network)
-	if err := cmp.Or(errBeside, errRules); err != nil {
+	if err := cmp.Or(errBeside, errRules, s.checkCeilings(after)); err != nil {
 		return nil, err
 	}
 	wider := policydiff.Between(source.Name, before, after, s.Plan.Host.Workdir).Wider

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/internal/tools/asking"
+	"github.com/sandboxd/sandboxd/internal/tools/rates"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -54,6 +55,8 @@ type Config struct {
 	Beside *Sandbox
 	// Grants are shared with the session's other sandboxes. If it is nil, this one has its own.
 	Grants *asking.Grants
+	// Rates counts requests and calls. If it is nil, the session's meter does.
+	Rates *rates.Meter
 	// Gated asks for a gate even if the policy needs none.
 	Gated bool
 	// Records is where the commands' records go, if that is known. No tool may change it.
@@ -69,15 +72,16 @@ type Call struct {
 
 // Command describes a process. Package launcher documents the fields.
 type Command struct {
-	Argv    []string
-	Script  string
-	Args    json.RawMessage
-	Dir     string
-	Env     []string
-	Task    string
-	Agent   string
-	RunID   string
-	Timeout time.Duration
+	Argv        []string
+	Script      string
+	Args        json.RawMessage
+	Dir         string
+	Env         []string
+	Task        string
+	Agent       string
+	TraceParent string
+	RunID       string
+	Timeout     time.Duration
 
 	Stdin              io.Reader
 	Stdout, Stderr     io.Writer

@@ -28,7 +28,11 @@ func (s *Sandbox) openGateway() (err error) {
 		return err
 	}
 	s.hideCredentials(s.env)
-	s.gateway = &gateway.Gateway{Secrets: s.secrets}
+	s.gateway = &gateway.Gateway{Secrets: s.secrets, Rates: s.meter()}
+	s.gateway.Ceilings, err = s.ceilingNetworks()
+	if err != nil {
+		return err
+	}
 	first := *s.current.Load()
 	first.files = s.files
 	first.network = s.Plan.Network

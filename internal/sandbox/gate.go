@@ -20,6 +20,9 @@ func (p *Process) passGate(ctx context.Context) error {
 		return nil
 	}
 	p.openGate()
+	if err := p.keepToRates(); err != nil {
+		return err
+	}
 	ctx, stop := p.signals.until(ctx)
 	defer stop()
 	for _, attempt := range p.attempts() {

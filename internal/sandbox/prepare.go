@@ -54,6 +54,9 @@ func (p *Prepared) prepare(config Config, access access) (err error) {
 		return err
 	}
 	p.Plan.Host.FixedWorkdir = config.FixedWorkdir
+	if err := p.checkCeilings(p.Plan.Policy, config.Env...); err != nil {
+		return err
+	}
 	if err := p.compileGate(config); err != nil {
 		return err
 	}

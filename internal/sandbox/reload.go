@@ -2,7 +2,9 @@ package sandbox
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -66,6 +68,15 @@ func (r *reloader) load() (*policies.Policy, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, file := range next.Extended() {
+		if !slices.Contains(s.Plan.Policy.Files, file) {
+			return nil, fmt.Errorf("it now extends %s, which this run has not kept from its tool", file)
+		}
+	}
+	next, err = plan.UnderCeilings(next)
+	if err != nil {
+		return nil, err
+	}
 	next, err = plan.WithGuardrails(next, s.Plan.Host.Workdir)
 	if err != nil {
 		return nil, err
@@ -111,6 +122,10 @@ func (r *reloader) adopt(next *policies.Policy, record *records.PolicyReload) er
 	}
 	if written.sha256 == old.sha256 {
 		return nil
+	}
+	// The merged one keeps the ceilings that the run began with, and next has them as they are now.
+	if err := cmp.Or(s.checkCeilings(changed.written), s.checkCeilings(next)); err != nil {
+		return err
 	}
 	if err := s.enact(changed); err != nil {
 		return err

@@ -2,9 +2,11 @@ package sandbox
 
 import (
 	"cmp"
+	"os"
 	"slices"
 	"time"
 
+	"github.com/sandboxd/sandboxd/internal/base/tracecontext"
 	"github.com/sandboxd/sandboxd/policies"
 	"github.com/sandboxd/sandboxd/records"
 )
@@ -21,6 +23,7 @@ func (p *Process) writeFirstRecord() error {
 		p.markIncomplete()
 	}
 	return p.journal.Start(records.RunStart{
+		TraceParent:  p.traceParent(),
 		Agent:        cmp.Or(p.command.Agent, s.config.Agent),
 		Task:         cmp.Or(p.command.Task, s.config.Task),
 		Argv:         append([]string{}, p.command.Argv...),
@@ -143,4 +146,18 @@ func (p *Process) writeLastRecord() (err error) {
 	}
 	result.Violations, err = journal.End(&result.RunEnd)
 	return err
+}
+
+// traceParent drops what is not valid, as W3C Trace Context asks. Only a sandbox that is
+// this one command's takes it from the environment.
+func (p *Process) traceParent() string {
+	text := p.command.TraceParent
+	if text == "" && !p.sandbox.lasting {
+		text = os.Getenv("TRACEPARENT")
+	}
+	parent, isValid := tracecontext.Parse(text)
+	if !isValid {
+		return ""
+	}
+	return parent.String()
 }

@@ -16,6 +16,9 @@ import (
 // start creates the command's first process. An error means that there is none.
 // Otherwise the caller must supervise it, even if it has been stopped already.
 func (p *Process) start(ctx context.Context) error {
+	if err := p.keepUnderCeilings(); err != nil {
+		return err
+	}
 	if err := p.prepareCall(); err != nil {
 		return err
 	}

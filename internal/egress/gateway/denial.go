@@ -18,6 +18,7 @@ const (
 	errorPolicy     = "policy_denied"
 	errorCredential = "credential_endpoint_mismatch"
 	errorMiddleware = "middleware_failed"
+	errorRate       = "rate_limited"
 )
 
 const guidance = "The sandbox refused this request, and it never reached the server. Sending it again will not help: " +
@@ -81,6 +82,11 @@ func (x *exchange) answerDenial(code string) {
 		body.Protocol = string(policies.MCP)
 	}
 	x.w.Header().Set("X-OpenShell-Policy", strings.Trim(strconv.QuoteToASCII(v.Entry), `"`))
+	if code == errorRate {
+		body.Guidance = "The sandbox held this request back, and it never reached the server. Send it again after the seconds in Retry-After."
+		writeJSON(x.w, http.StatusTooManyRequests, body)
+		return
+	}
 	if call, ok := x.asCallDenial(body); ok {
 		writeJSON(x.w, http.StatusForbidden, call)
 		return

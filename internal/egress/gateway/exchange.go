@@ -90,6 +90,9 @@ func (s *Session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.refuse(errorPolicy, fmt.Sprintf("The request to %s cannot be signed: %v.", x.address(), err))
 		return
 	}
+	if !x.keepsToRates() {
+		return
+	}
 	x.record(x.verdict)
 	x.unreported.Store(true)
 	defer x.reportOutcome(noAnswer)

@@ -24,6 +24,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/secrets"
 	"github.com/sandboxd/sandboxd/internal/tools/asking"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
+	"github.com/sandboxd/sandboxd/internal/tools/rates"
 	"github.com/sandboxd/sandboxd/netrules"
 )
 
@@ -45,6 +46,9 @@ type Gateway struct {
 	Authority *Authority            // nil refuses TLS
 	Roots     func() *x509.CertPool // verifies servers
 	Secrets   *secrets.Keeper
+	Rates     *rates.Meter
+	// Ceilings are consulted only for their rates.
+	Ceilings []*netrules.Rules
 
 	requests    atomic.Int32
 	hashedBytes atomic.Int64 // of the bodies that are held to be signed

@@ -10,8 +10,10 @@ import (
 
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/paths"
+	"github.com/sandboxd/sandboxd/internal/plan"
 	"github.com/sandboxd/sandboxd/internal/sandbox"
 	"github.com/sandboxd/sandboxd/internal/tools/toolrules"
+	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/policies"
 )
 
@@ -30,8 +32,11 @@ type catalog struct {
 	// byDefault are the sources of defaultName, if it has any. root is where its project is looked for.
 	byDefault []string
 	root      string
+	ceilings  []string
 	mu        sync.Mutex
 	loaded    map[string]*entry // by file name
+	// meters outlast edits to their files, or an edit would renew every allowance.
+	meters map[string]*launcher.Rates
 }
 
 // entry does not change once it is made.
@@ -70,11 +75,37 @@ func (c *catalog) get(name string) (*policies.Policy, error) {
 		case e.settled:
 			policy := *e.policy
 			policy.Files = slices.Concat(policy.Files, c.guarded(loaded))
-			return &policy, nil
+			return c.underCeilings(&policy)
 		}
 		time.Sleep(settleTime)
 	}
 	return nil, invalidPolicy.because("the files of the policy %.80q keep changing", name)
+}
+
+// underCeilings comes before a request's timeout, which then only tightens a ceiling's too.
+func (c *catalog) underCeilings(policy *policies.Policy) (*policies.Policy, error) {
+	policy, err := policy.WithCeilings(c.ceilings...)
+	if err == nil {
+		policy, err = plan.UnderCeilings(policy)
+	}
+	if err != nil {
+		return nil, invalidPolicy.because("%v", err)
+	}
+	return policy, nil
+}
+
+// meter returns what counts the rates of a policy that get has returned. It goes by the
+// file, since "agent" and "agent.yaml" name the same one.
+func (c *catalog) meter(policy *policies.Policy) *launcher.Rates {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.meters == nil {
+		c.meters = map[string]*launcher.Rates{}
+	}
+	if c.meters[policy.File()] == nil {
+		c.meters[policy.File()] = &launcher.Rates{}
+	}
+	return c.meters[policy.File()]
 }
 
 // guarded lists the directory, and the files that it does not cover: rules kept

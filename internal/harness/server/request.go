@@ -203,6 +203,7 @@ func (s *Server) locate(t target) (spec launcher.Spec, err error) {
 	if err != nil {
 		return spec, err
 	}
+	spec.Rates = s.policies.meter(spec.Policy)
 	// A run that replaced the socket would be the server for the next client.
 	spec.Policy.Files = append(append(spec.Policy.Files, s.config.Socket), s.recordFiles...)
 	spec.Workdir, err = s.workdir(t.Workdir)

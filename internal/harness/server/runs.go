@@ -6,8 +6,11 @@ import (
 	"crypto/rand"
 	"io"
 	"net/http"
+	"os"
+	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sandboxd/sandboxd/internal/harness/capture"
 	"github.com/sandboxd/sandboxd/internal/workbench/check"
@@ -44,14 +47,6 @@ func start[T order](s *Server, w http.ResponseWriter, r *http.Request) error {
 }
 
 func randomID() string { return strings.ToLower(rand.Text()[:16]) }
-
-// records returns where the operator wants every run's records, or nil.
-func (s *Server) records() io.Writer {
-	if s.config.Records == nil {
-		return nil
-	}
-	return s.config.Records
-}
 
 // inTurn does work that is no run, but counts as one: it queues, and a drain waits for it.
 func (s *Server) inTurn(r *http.Request, work func(context.Context) error) error {
@@ -102,13 +97,15 @@ func (s *Server) execute(w http.ResponseWriter, r *http.Request, request order) 
 	} else if ctx.Err() == nil {
 		return nil, unstarted
 	}
+	admitted := time.Now()
 	// Only now, or a run that had queued would miss a change to its policy.
 	spec, err := s.specOf(request, joined)
 	if err != nil {
 		return nil, err
 	}
 	spec.RunID = id
-	spec.Records = s.records()
+	spec.Records = &observer{Server: s, admitted: admitted}
+	spec.TraceParent = cmp.Or(r.Header.Get("Traceparent"), os.Getenv("TRACEPARENT"))
 	w.Header().Set("Sandboxd-Run-Id", id)
 
 	if run.Background && ctx.Err() == nil {
@@ -137,6 +134,12 @@ func captured(w http.ResponseWriter, spec launcher.Spec, launch func(launcher.Sp
 	output.Attach(&spec)
 	result := launch(spec)
 	return func() {
+		if result.RetryAfter > 0 && len(result.Violations) > 0 {
+			violation := result.Violations[0]
+			w.Header().Set("Retry-After", strconv.Itoa(result.RetryAfter))
+			_ = answer(w, http.StatusTooManyRequests, refusal{Code: busy, Message: violation.Reason, Violation: &violation})
+			return
+		}
 		w.Header().Set("Content-Type", "application/json")
 		_ = output.WriteResult(patientWriter{w}, result) // if it fails, there is nobody to tell
 	}
@@ -146,11 +149,7 @@ func captured(w http.ResponseWriter, spec launcher.Spec, launch func(launcher.Sp
 func streamed(lines *stream, spec launcher.Spec, launch func(launcher.Spec) *launcher.Result) (reply func()) {
 	spec.Stdout = &lines.stdout
 	spec.Stderr = &lines.stderr
-	if spec.Records == nil {
-		spec.Records = lines
-	} else {
-		spec.Records = io.MultiWriter(spec.Records, lines)
-	}
+	spec.Records = io.MultiWriter(spec.Records, lines)
 	result := launch(spec)
 	return func() { lines.finish(result) }
 }

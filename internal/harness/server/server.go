@@ -16,8 +16,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandboxd/sandboxd/internal/events/export"
 	"github.com/sandboxd/sandboxd/internal/events/recordfile"
 	"github.com/sandboxd/sandboxd/internal/sandbox/control"
+	"github.com/sandboxd/sandboxd/policies"
 )
 
 const (
@@ -34,7 +36,12 @@ type Config struct {
 	// Default, if not nil, lists the sources of the policy that clients call "default".
 	Default []string
 	// Private says that the one client chose the policy, and so may set any variable too.
-	Private     bool
+	Private  bool
+	Ceilings []string // absolute
+	// Metrics, if valid, is where /metrics is served besides the socket.
+	Metrics netip.AddrPort
+	// Collector, if not nil, is sent every record.
+	Collector   *export.Sender
 	Roots       []string // where workdirs may lie; default: the current directory
 	MaxRuns     int
 	MaxQueue    int
@@ -55,6 +62,9 @@ type Server struct {
 	policies *catalog
 	pool     *pool
 	sessions *sessions
+	metrics  metrics
+	// stopMetrics is nil unless Config.Metrics is valid.
+	stopMetrics func()
 	// recordFiles are the names of Config.Records, which no run may change.
 	recordFiles []string
 	// Warning is set if the server cannot take as many runs as Config asks for.
@@ -77,6 +87,9 @@ func Listen(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	if _, err := new(policies.Policy).WithCeilings(config.Ceilings...); err != nil {
+		return nil, err
+	}
 	if _, err := realDir(config.Policies); err != nil && config.Policies != "" {
 		return nil, fmt.Errorf("--policies: %w", err)
 	}
@@ -92,7 +105,7 @@ func Listen(config Config) (*Server, error) {
 	config.Roots = roots
 	config.Socket = socket
 	warning := config.fitToDescriptors()
-	s := &Server{Warning: warning, config: config, policies: &catalog{dir: dir, byDefault: config.Default, root: roots[0]}, pool: newPool(config.MaxRuns, config.MaxQueue)}
+	s := &Server{Warning: warning, config: config, policies: &catalog{dir: dir, byDefault: config.Default, root: roots[0], ceilings: config.Ceilings}, pool: newPool(config.MaxRuns, config.MaxQueue)}
 	s.sessions = newSessions(config.MaxSessions)
 	if config.Records != nil {
 		s.recordFiles = config.Records.Guarded()
@@ -100,6 +113,10 @@ func Listen(config Config) (*Server, error) {
 	s.listener, err = control.Listen(socket)
 	if err != nil {
 		return nil, fmt.Errorf("listen on %q: %w", socket, err)
+	}
+	if err := s.listenForScrapes(); err != nil {
+		s.listener.Close()
+		return nil, err
 	}
 	return s, nil
 }
@@ -125,6 +142,9 @@ func (s *Server) Serve(signals <-chan os.Signal) error {
 	s.pool.cancelAll()
 	<-idle
 	s.sessions.stopAll()
+	if s.stopMetrics != nil {
+		s.stopMetrics()
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	if web.Shutdown(ctx) != nil {
@@ -172,6 +192,7 @@ func (s *Server) routes() []route {
 		{http.MethodGet, "/v1/approvals", listApprovals},
 		{http.MethodPost, "/v1/approvals/{id}", decideApproval},
 		{http.MethodGet, "/v1/health", s.health},
+		{http.MethodGet, "/metrics", s.showMetrics},
 		{http.MethodGet, "/v1/openapi.json", describe},
 	}
 }

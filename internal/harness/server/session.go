@@ -61,6 +61,7 @@ func (all *sessions) open(policyName string, spec launcher.Spec) (*session, erro
 		Workdir:      spec.Workdir,
 		FixedWorkdir: spec.FixedWorkdir,
 		Hosts:        spec.Hosts,
+		Rates:        spec.Rates,
 		Records:      spec.Records,
 		CgroupParent: spec.CgroupParent,
 		NoFallback:   spec.NoFallback,

@@ -24,6 +24,7 @@ func commandOf(request runRequest, spec launcher.Spec) launcher.Command {
 		Task:               spec.Task,
 		Agent:              spec.Agent,
 		RunID:              spec.RunID,
+		TraceParent:        spec.TraceParent,
 		Timeout:            spec.Policy.Limits.Timeout,
 		Stdin:              spec.Stdin,
 		Stdout:             spec.Stdout,

@@ -113,6 +113,7 @@ func (c Command) request(settings Settings) (*request, error) {
 		Dir:         exact(c.Dir),
 		Env:         convert[exact](c.variables()),
 		Task:        exact(c.Task),
+		TraceParent: exact(os.Getenv("TRACEPARENT")),
 		Agent:       exact(c.Agent),
 		Timeout:     c.Timeout,
 		OutputLimit: c.DefaultOutputLimit,

@@ -18,6 +18,7 @@ import (
 // each that is not zero.
 type Settings struct {
 	Policies     []string // files and presets
+	Ceilings     []string // likewise
 	Workdir      string
 	Memory       int64 // takes the place of limits.memory
 	Hosts        map[string][]netip.Addr
@@ -27,7 +28,7 @@ type Settings struct {
 }
 
 type wireSettings struct {
-	Policies              []exact
+	Policies, Ceilings    []exact
 	Workdir, CgroupParent exact // absolute
 	Memory                int64
 	Hosts                 map[string][]netip.Addr
@@ -51,6 +52,7 @@ func (s Settings) forWire() (*wireSettings, error) {
 	cgroupParent, err := absoluteIfGiven(s.CgroupParent)
 	return &wireSettings{
 		Policies:     convert[exact](s.Policies),
+		Ceilings:     convert[exact](s.Ceilings),
 		Workdir:      exact(workdir),
 		CgroupParent: exact(cgroupParent),
 		Memory:       s.Memory,
@@ -81,6 +83,10 @@ func (s *wireSettings) load() (*policies.Policy, error) {
 	if s.Memory > 0 {
 		policy.Limits.Memory = s.Memory
 	}
+	policy, err = policy.WithCeilings(convert[string](s.Ceilings)...)
+	if err != nil {
+		return nil, err
+	}
 	return policy, json.Unmarshal(text, &s.Loaded.Sections)
 }
 
@@ -101,6 +107,9 @@ func (s *wireSettings) differences(call *wireSettings) []string {
 	note(call.Memory != 0 && call.Memory != s.Memory, "its memory limit is not this --memory")
 	note(!hasPins(s.Hosts, call.Hosts), "it was started without this --add-host")
 	note(call.CgroupParent != "" && call.CgroupParent != s.CgroupParent, "it was started without this --cgroup-parent")
+	for _, ceiling := range call.Ceilings {
+		note(!slices.ContainsFunc(s.Ceilings, func(own exact) bool { return isSameFile(own, ceiling) }), "it was started without --ceiling %s", ceiling)
+	}
 	note(call.NoFallback && !s.NoFallback, "it was started without --no-fallback")
 	note(call.Reload && !s.Reload, "it was started without --reload")
 	return found

@@ -78,19 +78,20 @@ func (s *supervisor) run(c *call) (*answer, error) {
 func (c *call) command() launcher.Command {
 	asked := c.Command
 	command := launcher.Command{
-		Argv:       convert[string](asked.Argv),
-		Script:     string(asked.Script),
-		Dir:        string(asked.Dir),
-		Env:        convert[string](asked.Env),
-		Task:       string(asked.Task),
-		Agent:      string(asked.Agent),
-		RunID:      string(c.RunID),
-		Timeout:    asked.Timeout,
-		Terminal:   c.Terminal,
-		KeepInput:  asked.Background,
-		Unattended: asked.Unattended,
-		OnWarning:  func(text string) { c.link.tell(message{Warning: text}) },
-		OnApproval: func(approval records.Approval) { c.link.tell(message{Approval: &approval}) },
+		Argv:        convert[string](asked.Argv),
+		Script:      string(asked.Script),
+		Dir:         string(asked.Dir),
+		Env:         convert[string](asked.Env),
+		Task:        string(asked.Task),
+		TraceParent: string(asked.TraceParent),
+		Agent:       string(asked.Agent),
+		RunID:       string(c.RunID),
+		Timeout:     asked.Timeout,
+		Terminal:    c.Terminal,
+		KeepInput:   asked.Background,
+		Unattended:  asked.Unattended,
+		OnWarning:   func(text string) { c.link.tell(message{Warning: text}) },
+		OnApproval:  func(approval records.Approval) { c.link.tell(message{Approval: &approval}) },
 	}
 	if asked.Background {
 		return command

@@ -82,6 +82,7 @@ type request struct {
 type wireCommand struct {
 	Argv, Env         []exact
 	Script, Dir, Task exact
+	TraceParent       exact `json:",omitempty"`
 	Agent             exact `json:",omitempty"`
 	RecordsPath       exact
 	Timeout           time.Duration

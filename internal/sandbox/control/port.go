@@ -11,12 +11,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The console takes orders on a loopback port. A mark and a port both belong to one
+// The console and a pod's daemon take orders on a port. A mark and a port both belong to one
 // network namespace, so every supervisor that could reach the port sees its mark.
 
 func portMark(port uint16) string { return fmt.Sprintf("@sandboxd-control/port/%d", port) }
 
-// ListenPort listens on a loopback address that no tool can connect to, until mark is closed.
+// ListenPort listens on an address that no tool can connect to, until mark is closed.
 func ListenPort(address netip.AddrPort) (_ net.Listener, mark io.Closer, err error) {
 	family := unix.AF_INET6
 	var bound unix.Sockaddr = &unix.SockaddrInet6{Addr: address.Addr().As16(), Port: int(address.Port())}
@@ -49,7 +49,7 @@ func ListenPort(address netip.AddrPort) (_ net.Listener, mark io.Closer, err err
 	return listener, mark, nil
 }
 
-// PortMarked reports whether a loopback port is marked, or might be.
+// PortMarked reports whether a port of this machine is marked, or might be.
 func PortMarked(port uint16) bool {
 	probe, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {

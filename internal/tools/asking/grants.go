@@ -19,6 +19,7 @@ import (
 	"github.com/sandboxd/sandboxd/fsrules"
 	"github.com/sandboxd/sandboxd/internal/base/argv"
 	"github.com/sandboxd/sandboxd/internal/tools/approvals"
+	"github.com/sandboxd/sandboxd/internal/tools/rates"
 	"github.com/sandboxd/sandboxd/policies"
 )
 
@@ -59,6 +60,8 @@ func (c Command) is(binary string, words []string) bool {
 type Grants struct {
 	// ID tells this session from any other of the same name.
 	ID string
+	// Rates is here since the session's sandboxes share that too.
+	Rates rates.Meter
 
 	mu        sync.Mutex
 	held      []held

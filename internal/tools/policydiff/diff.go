@@ -17,6 +17,9 @@ import (
 	"github.com/sandboxd/sandboxd/records"
 )
 
+// AnyWorkdir is a workdir that no policy names.
+const AnyWorkdir = "/<workdir>"
+
 // Change is something that one policy allows and the other may not.
 type Change struct {
 	Section string `json:"section"`
@@ -59,6 +62,7 @@ func sections() []section {
 		{"mcp", mcpShell},
 		{"network_policies", network},
 		{"network_policies", freedHosts},
+		{"network_policies", endpointRates},
 		{"denied_hosts", deniedHosts},
 		{"credentials", credentials},
 		{"credentials", signingKeys},
@@ -87,7 +91,7 @@ func Compare(oldSource, newSource, workdir string) (Result, error) {
 		return Result{}, fmt.Errorf("find the workdir: %w", err)
 	}
 	if workdir == "" {
-		return compare(before, after, absolute, "/<workdir>"), nil
+		return compare(before, after, absolute, AnyWorkdir), nil
 	}
 	return compare(before, after, absolute), nil
 }

@@ -50,6 +50,7 @@ func widenings() []widening {
 	persisted := graphQL + "access: read-only, graphql_persisted_queries: {q: {operation_type: query, fields: [a]}}, "
 	return []widening{
 		{"Policy.Filesystem Filesystem.ReadOnly Path.Text", files("read_only: [/w/a]"), files("read_only: [/w]"), "read /w"},
+		{"Endpoint.Rate", api(readOnly + "rate: 60/m"), api(readOnly + "rate: 120/m"), "at 120/m in place of 60/m"},
 		{"Filesystem.ReadWrite", files("read_write: [/w], read_only: [/w/a]"), files("read_write: [/w]"), "write /w/a"},
 		{"Filesystem.ReadPublic", files("read_public: [/w]"), files("read_only: [/w]"), "not world-readable"},
 		{"Filesystem.IncludeWorkdir", files("read_only: [/usr]"), files("read_only: [/usr], include_workdir: true"), "${workdir}"},

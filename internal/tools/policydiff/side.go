@@ -66,15 +66,14 @@ func expandBraces(pattern string) []string {
 // readDocument reads the file again, since a Policy keeps no line for plain
 // values. A pipe has nothing more to give, and opening it could block.
 func (s *side) readDocument() *yaml.Node {
-	// The policy's own file comes before those of its rules.
-	if own, _ := filepath.Abs(s.name); len(s.Files) == 0 || s.Files[0] != own {
+	if own, _ := filepath.Abs(s.name); s.File() != own {
 		return nil
 	}
-	if info, err := os.Stat(s.Files[0]); err != nil || !info.Mode().IsRegular() {
+	if info, err := os.Stat(s.File()); err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
 	var root yaml.Node
-	if data, err := os.ReadFile(s.Files[0]); err != nil || yaml.Unmarshal(data, &root) != nil || len(root.Content) == 0 {
+	if data, err := os.ReadFile(s.File()); err != nil || yaml.Unmarshal(data, &root) != nil || len(root.Content) == 0 {
 		return nil
 	}
 	return root.Content[0]

@@ -23,6 +23,9 @@ func tools(a, b *side) (changes []Change) {
 		case !slices.Equal(mine.Argv, theirs.Argv):
 			changes = append(changes, eitherWay(call(fmt.Sprintf("as %q in place of %q", mine.Argv, theirs.Argv))))
 		}
+		if !mine.Rate.Within(theirs.Rate) {
+			changes = append(changes, call(atRate(mine.Rate, theirs.Rate)))
+		}
 		for _, how := range capabilities(a, b, mine, theirs) {
 			changes = append(changes, call(how))
 		}

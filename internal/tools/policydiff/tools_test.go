@@ -29,6 +29,7 @@ func toolWidenings() []widening {
 	return []widening{
 		{"Policy.Tools Tool.Name", "", tool(""), `call t as ["/x/t"]`},
 		{"Tool.Capabilities", tool("capabilities: [network_read]"), tool("capabilities: [network_write]"), "with network_write"},
+		{"Tool.Rate", tool("rate: 5/m"), tool(""), "at any rate"},
 		{"Tool.Args Argument.Type", arg("integer"), arg("number"), "a beyond its type"},
 		{"Argument.Default", arg("string"), arg("string, default: x"), "default"},
 		{"Argument.Const", arg("string, const: x"), arg("string"), "const"},

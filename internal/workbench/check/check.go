@@ -8,6 +8,7 @@ import (
 	"github.com/sandboxd/sandboxd/internal/plan"
 	"github.com/sandboxd/sandboxd/internal/sandbox"
 	"github.com/sandboxd/sandboxd/internal/tools/gate"
+	"github.com/sandboxd/sandboxd/internal/tools/policydiff"
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/netrules"
 	"github.com/sandboxd/sandboxd/policies"
@@ -44,6 +45,9 @@ type fileSide struct {
 func New(spec launcher.Spec) (*Checker, error) {
 	p, err := plan.New(spec.Policy, spec.Workdir)
 	if err != nil {
+		return nil, err
+	}
+	if err := policydiff.CheckCeilings(p.Policy, p.Host.Workdir); err != nil {
 		return nil, err
 	}
 	c := &Checker{plan: p}

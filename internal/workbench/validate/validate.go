@@ -35,8 +35,15 @@ type Result struct {
 }
 
 // File checks a file or a preset, as if it were to run in workdir.
-func File(source, workdir, home string) (Result, error) {
+func File(source, workdir, home string, ceilings ...string) (Result, error) {
 	policy, problems := policies.Examine(source)
+	if len(problems) == 0 {
+		var err error
+		problems, err = overCeilings(source, policy, ceilings, workdir)
+		if err != nil {
+			return Result{}, err
+		}
+	}
 	return Examined(source, policy, problems, workdir, home)
 }
 

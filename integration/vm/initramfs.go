@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"debug/elf"
 	"embed"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
@@ -20,7 +18,7 @@ const module = "github.com/sandboxd/sandboxd"
 var guest embed.FS
 
 // buildInitramfs returns the path of an archive, made in work, that runs plan.
-func buildInitramfs(ctx context.Context, work string, plan []pass) (string, error) {
+func buildInitramfs(ctx context.Context, work string, plan []pass, from packages) (string, error) {
 	root := filepath.Join(work, "root")
 	files, err := fs.Sub(guest, "guest")
 	if err != nil {
@@ -31,11 +29,14 @@ func buildInitramfs(ctx context.Context, work string, plan []pass) (string, erro
 		os.Chmod(filepath.Join(root, "init"), 0o755),
 		os.WriteFile(filepath.Join(root, "opt/tests/passes"), []byte(script(plan, false)), 0o644),
 		os.WriteFile(filepath.Join(root, "opt/tests/systemd-passes"), []byte(script(plan, true)), 0o644),
-		addBusybox(root),
-		addTests(ctx, root, plan),
+		addBusybox(ctx, root, from),
+		addTests(ctx, root, plan, from.arch),
 	)
-	if err == nil && hasSuite(plan, "systemd") {
+	if err == nil && needsSystemd(plan) {
 		err = addSystemd(ctx, root)
+	}
+	if err == nil && hasSuite(plan, "unit") {
+		err = addUnit(ctx, root)
 	}
 	if err != nil {
 		return "", err
@@ -48,29 +49,33 @@ func buildInitramfs(ctx context.Context, work string, plan []pass) (string, erro
 	return archive, err
 }
 
-func addBusybox(root string) error {
-	path, err := exec.LookPath("busybox")
-	if err != nil {
-		return fmt.Errorf("%w; install busybox-static", err)
-	}
-	binary, err := elf.Open(path)
+func addBusybox(ctx context.Context, root string, from packages) error {
+	path, err := from.file(ctx, "busybox-static", "./bin/busybox")
 	if err != nil {
 		return err
-	}
-	defer binary.Close()
-	if binary.Machine != elf.EM_X86_64 || slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-		return fmt.Errorf("%s is not a static amd64 program; install busybox-static", path)
 	}
 	return copyProgram(path, filepath.Join(root, "bin/busybox"))
 }
 
-func addTests(ctx context.Context, root string, plan []pass) error {
+// addUnit installs the example's unit as it is, and sandboxd where that expects it.
+func addUnit(ctx context.Context, root string) error {
+	top, err := output(exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module))
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		copyProgram(filepath.Join(strings.TrimSpace(top), "examples/serve/sandboxd.service"), filepath.Join(root, "etc/systemd/system/sandboxd.service")),
+		os.Chmod(filepath.Join(root, "etc/systemd/system/sandboxd.service"), 0o644),
+		copyProgram(filepath.Join(root, "usr/bin/sandboxd"), filepath.Join(root, "usr/local/bin/sandboxd")))
+}
+
+func addTests(ctx context.Context, root string, plan []pass, arch string) error {
 	type build struct{ verb, pkg, to string }
 	var builds []build
 	if hasSuite(plan, "cgroup") || hasSuite(plan, "systemd") {
 		builds = append(builds, build{"test -c", "cgroup", "opt/tests/cgroup.test"})
 	}
-	if hasSuite(plan, "integration") {
+	if hasSuite(plan, "integration") || hasSuite(plan, "unit") {
 		builds = append(builds,
 			build{"test -c", "integration", "opt/tests/integration.test"},
 			build{"build", "cmd/sandboxd", "usr/bin/sandboxd"},
@@ -79,7 +84,7 @@ func addTests(ctx context.Context, root string, plan []pass) error {
 	for _, b := range builds {
 		args := append(strings.Fields(b.verb), "-ldflags=-s -w", "-o", filepath.Join(root, b.to), module+"/"+b.pkg)
 		cmd := exec.CommandContext(ctx, "go", args...)
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH=amd64", "GOAMD64=v1")
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1")
 		if _, err := output(cmd); err != nil {
 			return err
 		}

@@ -19,11 +19,20 @@ import (
 	"time"
 )
 
-var allSuites = []string{"cgroup", "systemd", "integration"}
+var allSuites = []string{"cgroup", "systemd", "unit", "integration"}
+
+// machine is how QEMU is asked for one architecture, with a port for the console and one for verdicts.
+type machine struct{ qemu, devices, ports string }
+
+var machines = map[string]machine{
+	"amd64": {"qemu-system-x86_64", "-serial stdio -serial chardev:verdicts", "console=ttyS0 verdicts=ttyS1"},
+	// This processor has no pointer authentication, which is slow to emulate.
+	"arm64": {"qemu-system-aarch64", "-machine virt -cpu cortex-a72 -serial stdio -device pci-serial,chardev=verdicts", "console=ttyAMA0 verdicts=ttyS0"},
+}
 
 type options struct {
 	kernels, suites, users []string
-	pattern                string
+	pattern, arch          string
 	timeout                time.Duration
 	cpus                   int
 	short, verbose         bool
@@ -34,6 +43,7 @@ func main() {
 	kernels := flag.String("kernel", "6.1,6.12", "kernel series, or paths of kernel images")
 	suites := flag.String("suite", strings.Join(allSuites, ","), "suites to run")
 	users := flag.String("user", "root,nobody", "accounts to run them as")
+	flag.StringVar(&o.arch, "arch", "amd64", "the guest's architecture: amd64 or arm64")
 	flag.StringVar(&o.pattern, "run", "", "run only matching tests (default: all of cgroup, and "+integrationPattern+")")
 	flag.DurationVar(&o.timeout, "timeout", 30*time.Minute, "limit for each kernel")
 	flag.IntVar(&o.cpus, "cpus", 2, "the guest's processors; with one, the emulator cannot crash the kernel")
@@ -55,6 +65,14 @@ func run(o options) error {
 	if err := errors.Join(oneOf(o.suites, allSuites), oneOf(o.users, []string{"root", "nobody"})); err != nil {
 		return err
 	}
+	guest, isKnown := machines[o.arch]
+	if !isKnown {
+		return fmt.Errorf("%q is not amd64 or arm64", o.arch)
+	}
+	plan := planPasses(o)
+	if o.arch != "amd64" && needsSystemd(plan) {
+		return errors.New("systemd is copied from the host, so its suites need amd64; give -suite cgroup,integration")
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	work, err := os.MkdirTemp("", "sandboxd-vm-")
@@ -63,20 +81,23 @@ func run(o options) error {
 	}
 	defer os.RemoveAll(work)
 
-	plan := planPasses(o)
-	initramfs, err := buildInitramfs(ctx, work, plan)
+	packages, err := openPackages(ctx, o.arch)
+	if err != nil {
+		return err
+	}
+	initramfs, err := buildInitramfs(ctx, work, plan, packages)
 	if err != nil {
 		return err
 	}
 	var failures error
 	for _, kernel := range o.kernels {
-		image, err := kernelImage(ctx, kernel)
+		image, err := packages.kernel(ctx, kernel)
 		if err == nil {
-			err = boot(ctx, image, initramfs, plan, o)
+			err = guest.boot(ctx, image, initramfs, plan, o)
 		}
 		for boots := 1; errors.Is(err, errEmulator) && boots < maxBoots; boots++ {
 			fmt.Printf("vm: kernel %s: %v; booting again\n", kernel, err)
-			err = boot(ctx, image, initramfs, plan, o)
+			err = guest.boot(ctx, image, initramfs, plan, o)
 		}
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("kernel %s: %w", kernel, err))
@@ -98,24 +119,24 @@ func oneOf(values, valid []string) error {
 
 // boot runs the guest. Its verdicts come on a serial port of their own, where
 // nothing that a test prints can pass for one, and a pass without one failed.
-func boot(ctx context.Context, kernel, initramfs string, plan []pass, o options) error {
+func (m machine) boot(ctx context.Context, kernel, initramfs string, plan []pass, o options) error {
 	ctx, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
 	verdicts := filepath.Join(filepath.Dir(initramfs), "verdicts")
 	if err := os.WriteFile(verdicts, nil, 0o600); err != nil {
 		return err
 	}
-	qemu := exec.CommandContext(ctx, "qemu-system-x86_64",
+	qemu := exec.CommandContext(ctx, m.qemu, append(strings.Fields(m.devices),
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
 		"-accel", "tcg", "-smp", strconv.Itoa(o.cpus), "-m", "2048",
-		"-serial", "stdio", "-serial", "file:"+verdicts,
+		"-chardev", "file,id=verdicts,path="+verdicts,
 		"-kernel", kernel, "-initrd", initramfs,
-		"-append", "console=ttyS0 loglevel=1 panic=-1 no_timer_check")
+		"-append", m.ports+" loglevel=1 panic=-1 no_timer_check")...)
 	var console strings.Builder
 	qemu.Stdout, qemu.Stderr = io.MultiWriter(os.Stdout, &console), os.Stderr
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := qemu.Run(); err != nil {
-		return fmt.Errorf("qemu (package qemu-system-x86): %w", errors.Join(ctx.Err(), err))
+		return fmt.Errorf("%s: %w", m.qemu, errors.Join(ctx.Err(), err))
 	}
 	text, err := os.ReadFile(verdicts)
 	if err != nil {

@@ -33,6 +33,12 @@ func planPasses(o options) []pass {
 				command = append(command, "SANDBOXD_TEST_MECHANISM=v2", "./cgroup.test", "-test.run="+o.pattern)
 			case "systemd":
 				command = append(command, "SANDBOXD_TEST_MECHANISM=systemd", "./cgroup.test", "-test.run="+o.pattern)
+			case "unit":
+				if user != "root" {
+					continue // the unit has its own user
+				}
+				command = append(command, "SANDBOXD_TEST_UNIT=1", "SANDBOXD_BIN=/usr/bin/sandboxd", "SANDBOXD_PROBE=/usr/bin/probe",
+					"./integration.test", "-test.run=^TestSystemdUnit$")
 			case "integration":
 				command = append(command, delegated, "SANDBOXD_BIN=/usr/bin/sandboxd", "SANDBOXD_PROBE=/usr/bin/probe",
 					"./integration.test", "-test.run="+cmp.Or(o.pattern, integrationPattern))
@@ -46,6 +52,10 @@ func planPasses(o options) []pass {
 	return plan
 }
 
+func (p pass) needsSystemd() bool { return p.suite == "systemd" || p.suite == "unit" }
+
+func needsSystemd(plan []pass) bool { return slices.ContainsFunc(plan, pass.needsSystemd) }
+
 func hasSuite(plan []pass, suite string) bool {
 	return slices.ContainsFunc(plan, func(p pass) bool { return p.suite == suite })
 }
@@ -55,7 +65,7 @@ func hasSuite(plan []pass, suite string) bool {
 func script(plan []pass, underSystemd bool) string {
 	var lines strings.Builder
 	for _, p := range plan {
-		if (p.suite == "systemd") != underSystemd {
+		if p.needsSystemd() != underSystemd {
 			continue
 		}
 		fmt.Fprintf(&lines, "pass %s %s", p.name(), p.user)

@@ -29,7 +29,7 @@ linux-image-6.12.99+deb12-cloud-amd64 - Linux
 		"6.12": "linux-image-6.12.100+deb12-cloud-amd64",
 		"6.2":  "",
 	} {
-		if got := newestPackage(listing, series); got != want {
+		if got := newestPackage(listing, series, "amd64"); got != want {
 			t.Errorf("%s: got %q, want %q", series, got, want)
 		}
 	}

@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [generate, manpages]
+  build-tags: [generate, manpages, deploy]
 linters:
   default: standard
   enable: [bodyclose, errorlint, misspell, nolintlint, unconvert, usestdlibvars, wastedassign]

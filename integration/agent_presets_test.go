@@ -93,3 +93,14 @@ func (a agentPreset) tryReal(h *realHarness) {
 		h.Errorf("want the key at the model's host, and the allowed file made: %s", r)
 	}
 }
+
+func TestHookStandsAsideOnlyInsideOurSandbox(t *testing.T) {
+	eachUser(t, func(b *box) {
+		event := b.write(b.work+"/event.json", fmt.Sprintf(
+			`{"hook_event_name": "PreToolUse", "session_id": "s", "cwd": %q, "tool_name": "Read", "tool_input": {"file_path": "/var/log/x"}}`, b.work))
+		script := fmt.Sprintf("SANDBOXD=1 %s hook claude --workdir %s <%s", sandboxdPath, b.work, event)
+		b.mentions(b.capture(b.command("sh", "-c", script)).stdout, "deny")
+		b.use("filesystem_policy: {read_only: [%s]}", sandboxdPath)
+		b.sh("%s", script).clean().prints("{}\n")
+	})
+}

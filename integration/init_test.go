@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -100,4 +101,26 @@ func TestProjectPolicyNeedsTrustEachTimeThatItChanges(t *testing.T) {
 		b.succeed(b.sandboxd("trust", "--revoke"))
 		refused()
 	})
+}
+
+// The harnesses are large, so only the soak installs and runs them.
+func TestInitInRealHarnesses(t *testing.T) {
+	for name, a := range agentPresets {
+		if !soaking() {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			h := newRealHarness(newBox(t, os.Geteuid()), name)
+			h.succeed(h.sandboxd("init", "--yes", "--harness", name))
+			// The steps that init leaves to the user.
+			h.write(h.home+"/.codex/config.toml", fmt.Sprintf("[projects.%q]\ntrust_level = \"trusted\"\n", h.work))
+			h.write(h.home+"/.gemini/settings.json", `{"security": {"auth": {"selectedType": "gemini-api-key"}}}`)
+			h.write(h.home+"/.gemini/trustedFolders.json", fmt.Sprintf(`{%q: "TRUST_FOLDER"}`, h.work))
+			flags := map[string][]string{"codex": {"--dangerously-bypass-hook-trust"}, "gemini": {"--yolo"}}[name]
+			h.confines(h.converse(flags, a.shell("cat sub/a.go ../outside/secret")), "needle-in-plain-sight", "blocked read")
+
+			// With the project's hook in place, the whole agent can still be wrapped.
+			a.tryReal(h)
+		})
+	}
 }

@@ -8,8 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httputil"
-	"os"
-	"path/filepath"
 
 	"github.com/sandboxd/sandboxd/launcher"
 	"github.com/sandboxd/sandboxd/records"
@@ -94,15 +92,14 @@ func (t fileTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (t fileTransport) startHelper(r *http.Request) (*launcher.Process, io.ReadCloser, error) {
-	self, errSelf := os.Executable()
-	root, errRoot := filepath.Abs(t.workdir)
-	if err := errors.Join(errSelf, errRoot); err != nil {
+	argv, err := t.helper(filesCommand)
+	if err != nil {
 		return nil, nil, err
 	}
 	input, toHelper := io.Pipe()
 	output, fromHelper := io.Pipe()
 	process, err := t.start(r.Context(), launcher.Command{
-		Argv: []string{self, filesCommand, root}, Task: r.Method + " " + r.URL.Path, TraceParent: r.Header.Get("Traceparent"),
+		Argv: argv, Task: r.Method + " " + r.URL.Path, TraceParent: r.Header.Get("Traceparent"),
 		Stdin: input, Stdout: fromHelper,
 	})
 	if err != nil {

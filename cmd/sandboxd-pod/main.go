@@ -19,15 +19,20 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/pflag"
+	"golang.org/x/net/netutil"
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	upstream "sigs.k8s.io/agent-sandbox/packages/sandboxd/pkg/server"
 	processv1 "sigs.k8s.io/agent-sandbox/packages/sandboxd/spec/process/v1"
+	watcherv1 "sigs.k8s.io/agent-sandbox/packages/sandboxd/spec/watcher/v1"
 
 	"github.com/sandboxd/sandboxd/internal/events/recordfile"
 	"github.com/sandboxd/sandboxd/internal/sandbox/control"
 	"github.com/sandboxd/sandboxd/launcher"
 )
+
+// maxConnections, on each port, leaves the session its descriptors whoever connects.
+const maxConnections = 256
 
 type options struct {
 	policies, ceilings          []string
@@ -41,9 +46,12 @@ func main() {
 	log.SetFlags(0)
 	log.SetPrefix("sandboxd-pod: ")
 	var err error
-	if len(os.Args) == 3 && os.Args[1] == filesCommand {
+	switch isHelper := len(os.Args) == 3; {
+	case isHelper && os.Args[1] == filesCommand:
 		err = answerFileRequest(os.Args[2])
-	} else {
+	case isHelper && os.Args[1] == watchCommand:
+		watchAndExit(os.Args[2])
+	default:
 		err = serve(parseFlags())
 	}
 	if err != nil {
@@ -95,7 +103,7 @@ func serve(o options) error {
 			return fmt.Errorf("listen on port %d: %w", port, err)
 		}
 		defer mark.Close()
-		listeners[i] = listener
+		listeners[i] = netutil.LimitListener(listener, maxConnections)
 	}
 	theirs, err := upstream.New(upstream.Options{RootDir: o.workdir, MetadataEnvPrefix: metadataPrefix, AuthTokenSHA256: token, Log: logr.Discard()})
 	if err != nil {
@@ -108,7 +116,9 @@ func serve(o options) error {
 	// Only their check of the token is taken. Their process service would run commands unconfined.
 	const maxStreams = 256
 	commands := grpc.NewServer(append(theirs.GRPCServerOptions(), grpc.MaxConcurrentStreams(maxStreams))...)
-	processv1.RegisterProcessServiceServer(commands, &processService{session: s})
+	processes := &processService{session: s}
+	processv1.RegisterProcessServiceServer(commands, processes)
+	watcherv1.RegisterFileWatcherServiceServer(commands, watchService{commands: processes})
 	web := &http.Server{Handler: restHandler(s, token), ReadHeaderTimeout: 30 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10}
 
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT)

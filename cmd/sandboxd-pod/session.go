@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -124,4 +125,14 @@ func (s *session) close() {
 	if s.sandbox != nil {
 		_ = s.sandbox.Close() // the pod's files end with it
 	}
+}
+
+// helper returns the words that run this program inside the sandbox.
+func (s *session) helper(command string) ([]string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	root, err := filepath.Abs(s.workdir)
+	return []string{self, command, root}, err
 }

@@ -4,11 +4,15 @@ package peers
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/agent-sandbox/clients/go/sandbox"
 )
 
 func TestDeployImageDoesTheMainJobWithoutPrivilege(t *testing.T) {
@@ -49,8 +53,8 @@ func (p *place) startAPIServer() []string {
 	return slices.Clip(kubectl)
 }
 
-func TestDeployManifestsApplyAndAreRestricted(t *testing.T) {
-	p := newPlace(t)
+func TestDeployManifestsLeadToAClaim(t *testing.T) {
+	p := newPod(t)
 	deploy := must(filepath.Abs("../../deploy"))
 	p.mentions(p.succeed(built("sandboxd"), "policy", "validate", "--ceiling", deploy+"/ceiling.yaml", deploy+"/policy.yaml"), "valid")
 
@@ -64,8 +68,43 @@ func TestDeployManifestsApplyAndAreRestricted(t *testing.T) {
 
 	// The standard is enforced on pods, so one is made from the template as the server has stored it.
 	pod := `{"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "pod-"}, "spec": ` + do("get", "sandboxtemplate/sandboxd", "-o", "jsonpath={.spec.podTemplate.spec}") + "}"
-	p.mentions(do("create", "-f", p.write("pod.json", pod)), "created")
+	p.mentions(do("create", "--dry-run=server", "-f", p.write("pod.json", pod)), "created")
 	loose := p.write("loose.json", strings.Replace(pod, `"allowPrivilegeEscalation":false`, `"allowPrivilegeEscalation":true`, 1))
 	said, _ := p.command(append(kubectl, "create", "-f", loose)...).CombinedOutput()
 	p.mentions(string(said), `violates PodSecurity "restricted`)
+
+	config := p.startController(kubectl)
+	var pods []string
+	p.await("the warm pool's pods", func() bool {
+		pods = strings.Fields(do("get", "pods", "-o", "name"))
+		return len(pods) == 2
+	})
+	// There is no kubelet, so the test starts the daemon and reports the pods ready.
+	p.startAsProcess()
+	p.awaitHealth("200")
+	for _, name := range pods {
+		do("patch", name, "--subresource=status", "-p",
+			`{"status": {"phase": "Running", "podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}], "conditions": [{"type": "Ready", "status": "True"}]}}`)
+	}
+	p.await("the pool to be ready", func() bool {
+		return do("get", "sandboxwarmpool/sandboxd", "-o", "jsonpath={.status.readyReplicas}") == "2"
+	})
+	claimed := p.open(sandbox.Options{Namespace: "agents", RestConfig: config, SandboxdAuthToken: token})
+	p.mentions(strings.Join(pods, " "), "pod/"+claimed.PodName())
+	p.mentions(fmt.Sprint(*must(claimed.Run(t.Context(), "echo hello; cat "+p.secret))), "hello", "sandboxd: blocked read "+p.secret)
+}
+
+// startController builds and starts agent-sandbox's own, and returns how a client reaches the API server.
+func (p *place) startController(kubectl []string) *rest.Config {
+	version := must(exec.Command("go", "list", "-m", "-f", "{{.Version}}", "sigs.k8s.io/agent-sandbox").Output())
+	install := exec.Command("go", "install", "sigs.k8s.io/agent-sandbox/cmd/agent-sandbox-controller@"+strings.TrimSpace(string(version)))
+	install.Env = append(os.Environ(), "GOBIN="+p.dir)
+	if said, err := install.CombinedOutput(); err != nil {
+		p.Fatalf("%v: %s", err, said)
+	}
+	server := strings.TrimPrefix(kubectl[1], "--server=")
+	file := p.write("kubeconfig", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}],
+  clusters: [{name: a, cluster: {server: %q, insecure-skip-tls-verify: true}}], users: [{name: a, user: {token: admin}}]}`, server))
+	p.start(p.command(p.dir+"/agent-sandbox-controller", "--kubeconfig", file, "--extensions", "--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0"))
+	return &rest.Config{Host: server, BearerToken: "admin", TLSClientConfig: rest.TLSClientConfig{Insecure: true}}
 }

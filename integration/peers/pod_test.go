@@ -73,10 +73,14 @@ func (p *pod) claim(token string) *sandbox.Sandbox {
 	must(cluster.ExtensionsClient.SandboxClaims("default").Create(p.Context(), claim, metav1.CreateOptions{}))
 	must(cluster.AgentsClient.Sandboxes("default").Create(p.Context(),
 		&agents.Sandbox{ObjectMeta: meta, Status: agents.SandboxStatus{Conditions: ready, PodIPs: []string{"127.0.0.1"}}}, metav1.CreateOptions{}))
-	s := must(sandbox.New(p.Context(), sandbox.Options{
-		WarmPoolName: "sandboxd", ClaimName: "one", AdoptExisting: true, K8sHelper: cluster, Quiet: true, Runtime: sandbox.RuntimeSandboxd,
-		Connectivity: sandbox.ConnectivityInClusterPodIP, SandboxdRESTPort: p.restPort, SandboxdGRPCPort: p.grpcPort, SandboxdAuthToken: token,
-	}))
+	return p.open(sandbox.Options{ClaimName: "one", AdoptExisting: true, K8sHelper: cluster, SandboxdAuthToken: token})
+}
+
+func (p *pod) open(options sandbox.Options) *sandbox.Sandbox {
+	options.WarmPoolName, options.Quiet = "sandboxd", true
+	options.Runtime, options.Connectivity = sandbox.RuntimeSandboxd, sandbox.ConnectivityInClusterPodIP
+	options.SandboxdRESTPort, options.SandboxdGRPCPort = p.restPort, p.grpcPort
+	s := must(sandbox.New(p.Context(), options))
 	p.check(s.Open(p.Context()))
 	p.Cleanup(func() { _ = s.Disconnect(p.Context()) })
 	return s
@@ -176,6 +180,21 @@ func TestPodStreamsAndTakesInput(t *testing.T) {
 	must(sleeper.Recv())
 	p.check(sleeper.SendSignal(ctx, sandbox.SignalSIGKILL))
 	p.mentions(rest(sleeper), "blocked read "+p.secret, "exit 137")
+}
+
+func TestPodWatchesADirectory(t *testing.T) {
+	p := newPod(t)
+	p.startAsProcess()
+	p.awaitHealth("200")
+	s := p.claim(token)
+	events := must(s.WatchDir(t.Context(), ".", true))
+	// The API does not say when a watch has begun.
+	p.await("an event", func() bool {
+		must(s.Run(t.Context(), "echo >>made"))
+		return len(events) > 0
+	})
+	p.mentions(fmt.Sprint(<-events), "made")
+	p.mentions(fmt.Sprint(<-must(s.WatchDir(t.Context(), "missing", false))), "NotFound", "does not exist")
 }
 
 func TestPodIsUnreadyWhileItsPolicyCannotBeUsed(t *testing.T) {

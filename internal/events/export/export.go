@@ -8,6 +8,7 @@ package export
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"time"
 
 	"github.com/sandboxd/sandboxd/internal/base/tracecontext"
@@ -70,7 +71,7 @@ func newRun(id string, first records.Record) *run {
 	}
 	r.user, r.host, r.agent, r.workdir, r.policySHA256 = start.User, start.Host, start.Agent, start.Workdir, start.PolicySHA256
 	if len(start.Argv) > 0 {
-		r.program = start.Argv[0]
+		r.program = fmt.Sprintf("%.256s", start.Argv[0])
 	}
 	if parent, isValid := tracecontext.Parse(start.TraceParent); isValid {
 		r.traceID, r.parentSpanID = parent.TraceID, parent.SpanID
